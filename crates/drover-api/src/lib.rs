@@ -5,7 +5,9 @@
 mod access;
 mod checkups;
 mod client;
+mod comma_list;
 mod overview;
+mod questions;
 mod socket;
 mod survey;
 pub mod tls;
@@ -21,7 +23,9 @@ use serde::{Deserialize, Serialize};
 pub use access::*;
 pub use checkups::*;
 pub use client::{Call, Client, Remote, decode};
+pub use comma_list::{comma_list, parse_comma_list};
 pub use overview::*;
+pub use questions::*;
 pub use socket::SocketPath;
 pub use survey::*;
 

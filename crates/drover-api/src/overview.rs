@@ -15,9 +15,6 @@ pub const SPEC: &str = "/v1/spec";
 pub const APPLY: &str = "/v1/apply";
 pub const INCIDENTS: &str = "/v1/incidents";
 pub const STREAM: &str = "/v1/events/stream";
-pub const WHAT_IF: &str = "/v1/what-if";
-pub const CHECK: &str = "/v1/check";
-pub const REBALANCE: &str = "/v1/rebalance";
 pub const DOCTOR: &str = "/v1/doctor";
 pub const CEPH: &str = "/v1/ceph";
 pub const OPENAPI: &str = "/v1/openapi.json";
@@ -158,26 +155,4 @@ pub struct Titled<T> {
 pub struct Cursor {
     /// The id of the last event that was seen. `Last-Event-ID` does the same. The default is now.
     pub after: Option<u64>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Suppose {
-    /// Each is `HOST` or `LEVEL=NAME`.
-    pub lose: Vec<String>,
-    /// Each is `HOST` or `HOST,PEER`.
-    pub cut: Vec<String>,
-    pub fail: Vec<ServiceName>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct CheckQuery {
-    /// `host`, which is the default, or a key of the hosts' locations.
-    pub lose: Option<String>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct RebalanceQuery {
-    /// The default is 100.
-    pub max_moves: Option<usize>,
 }

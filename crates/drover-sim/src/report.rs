@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use drover_model::{HostName, Level, ServiceName, State, Status, Summary};
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// States that are hard to reach and worth testing. A campaign that misses one is too weak.
 pub const RARE_STATES: &[&str] = &[
@@ -91,11 +91,11 @@ pub struct Violation {
     pub detail: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Entry {
     pub seconds: f64,
     /// `fault` from the script, `drover` for an event that it stored, or `truth` from the hosts.
-    pub source: &'static str,
+    pub source: String,
     pub text: String,
 }
 
@@ -118,7 +118,7 @@ pub struct Report {
 
 impl fmt::Display for Entry {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mark = match self.source {
+        let mark = match self.source.as_str() {
             "fault" => '!',
             "truth" => '=',
             _ => ' ',

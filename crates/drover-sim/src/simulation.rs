@@ -197,7 +197,7 @@ impl<'a> Simulation<'a> {
     pub fn note(&mut self, source: &'static str, text: String) {
         self.report.timeline.push(Entry {
             seconds: self.now.as_millis() as f64 / 1000.0,
-            source,
+            source: source.to_owned(),
             text,
         });
     }

@@ -13,7 +13,7 @@ use drover_model::{
     Spec, Specs, State, Topology,
 };
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::genesis::{self, Records};
 use crate::machine::boot_id;
@@ -45,7 +45,7 @@ pub enum Supposition {
     Apply(Vec<Spec>),
 }
 
-#[derive(Debug, Serialize, JsonSchema)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Forecast {
     pub services: Vec<Outlook>,
     pub timeline: Vec<Entry>,
@@ -53,7 +53,7 @@ pub struct Forecast {
     pub refusals: Vec<String>,
 }
 
-#[derive(Debug, Serialize, JsonSchema)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Outlook {
     pub name: ServiceName,
     /// Where it would end up.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use drover_api::{
     Call, EVENTS, EventQuery, LOCAL_STATUS, LOGS, LogQuery, Logs, MaybeStale, SERVICE, SPEC, SPECS,
-    STATUS, ServiceQuery, SpecQuery, WHY,
+    STATUS, ServiceQuery, SpecQuery, WHY, WithStale,
 };
 use drover_model::{
     Error, ErrorKind, Event, HostName, HostNames, InstanceStatus, ServiceName, ServiceStatus, Span,
@@ -48,6 +48,13 @@ impl Session {
 
     pub async fn fetch<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Error> {
         let MaybeStale { stale, value } = self.client.call(call).await?;
+        self.warn_if(stale);
+        Ok(value)
+    }
+
+    /// The same as `fetch`, for an answer that has `stale` among its own fields.
+    pub async fn fetch_flat<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Error> {
+        let WithStale { stale, value } = self.client.call(call).await?;
         self.warn_if(stale);
         Ok(value)
     }

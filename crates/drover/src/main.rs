@@ -184,7 +184,7 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
             return Ok(look::why(&session, service).await?);
         }
         Command::Why { service, asking } => {
-            return place::why_in_files(&session, &asking, &service).await;
+            return place::why_in_files(&session, &asking, &service);
         }
         Command::Wait { service, state, timeout } => {
             return Ok(look::wait(&session, service, state, timeout).await?);

@@ -1,13 +1,19 @@
-//! The placement queries. Each builds the allocations from files or from a copy of the cluster, and
-//! computes its answer in this process, so that the controller is not kept busy.
+//! The placement questions. The daemon answers those about the cluster, and those about files are
+//! worked out in this process.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use drover_api::{Call, SNAPSHOT};
-use drover_core::schedule::{Allocations, Capacity, GroupStatus, Placement, Rebalance, Survival};
+use drover_api::{
+    CAPACITY, CHECK, Call, CapacityQuery, CheckQuery, GROUPS, PLACE, PlaceQuery, REBALANCE,
+    RebalanceQuery,
+};
+use drover_core::schedule::{
+    Allocations, Capacity, GroupStatus, Placement, Rebalance, Survival, groups, placement,
+    rebalance, survival,
+};
 use drover_model::{
-    Amount, Error, ErrorKind, HostName, Labels, Operation, Relocation, ServiceName, Size, SizeName,
-    Specs, Status, listed, printable, word,
+    Amounts, Error, ErrorKind, HostName, Operation, Relocation, ServiceName, SizeName, Status,
+    listed, printable, word,
 };
 use drover_place::Limit;
 use serde::Serialize;
@@ -15,22 +21,24 @@ use serde::Serialize;
 use crate::args::{Asking, GroupCommand, How, Question};
 use crate::out::{BAD, BUSY, Failure, GOOD, cell, styled, table};
 use crate::{Session, change, files, render};
-use drover_core::schedule::groups;
-use drover_core::schedule::placement;
-use drover_core::schedule::rebalance;
-use drover_core::schedule::survival;
 
 /// The most moves that one job may make.
 const MOST_ON_A_CLUSTER: usize = 1000;
 
 static TIME_IS_UP: AtomicBool = AtomicBool::new(false);
 
-pub fn limit() -> Limit<'static> {
+fn limit() -> Limit<'static> {
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
     Limit { work: u64::MAX, stop: Some(&TIME_IS_UP), threads }
 }
 
-pub async fn allocations(
+/// Skips freeing a fleet's worth of specs one by one, which is slow, as the process is about to end.
+fn leave_to_exit<T>(value: T) {
+    std::mem::forget(value);
+}
+
+/// Builds the allocations of the files, and starts the clock of the time limit.
+fn allocations(
     session: &Session,
     Asking { files, time_limit }: &Asking,
 ) -> Result<Allocations, Failure> {
@@ -39,30 +47,22 @@ pub async fn allocations(
         std::thread::sleep(time_limit);
         TIME_IS_UP.store(true, Ordering::Relaxed);
     });
-    if files.is_empty() {
-        return Ok(drover_core::allocations_in(session.fetch(&Call::get(SNAPSHOT, &())).await?));
-    }
     let mut loaded = files::load(files)?;
     files::warn_of_strays(session.out, &loaded.specs, "gone");
     let allocations = placement::of_files(loaded.specs.drain(..).collect());
     let allocations = allocations.map_err(|error| files::locate(&loaded, error.into()));
-    // The process is about to end, and a fleet's worth of specs is slow to free one by one.
-    std::mem::forget(loaded);
+    leave_to_exit(loaded);
     allocations
 }
 
 /// Builds the allocations, first placing any service in the files that has no `status`. Also
 /// returns the services that could not be placed.
-async fn settled_allocations(
+fn settled_allocations(
     session: &Session,
     asking: &Asking,
 ) -> Result<(Allocations, Vec<ServiceName>), Failure> {
-    let mut allocations = allocations(session, asking).await?;
-    let unplaced = if asking.files.is_empty() {
-        Vec::new()
-    } else {
-        placement::fill(&mut allocations, limit())?
-    };
+    let mut allocations = allocations(session, asking)?;
+    let unplaced = placement::fill(&mut allocations, limit())?;
     Ok((allocations, unplaced))
 }
 
@@ -95,44 +95,27 @@ pub fn answer(
 pub async fn ask(session: &Session, question: Question) -> Result<(), Failure> {
     match question {
         Question::Place { asking, partial } => {
-            let mut allocations = allocations(session, &asking).await?;
-            let placement = if partial {
-                placement::place_partly(&mut allocations, limit())
-            } else {
-                placement::place(&mut allocations, limit())
-            }?;
+            let placement = place(session, &asking, partial).await?;
             answer(session, placement.placed, &placement, || placement_text(&placement))
         }
         Question::Check { asking, lose } => {
-            let (allocations, unplaced) = settled_allocations(session, &asking).await?;
-            let found = survival::check(&allocations, &lose, limit())?;
-            let survival =
-                Survival { survivable: found.survivable && unplaced.is_empty(), unplaced, ..found };
-            if asking.files.is_empty() {
-                warn_of_other_obstacles(session, &survival).await?;
-            }
+            let survival = check(session, &asking, &lose).await?;
             answer(session, survival.survivable, &survival, || survival_text(&lose, &survival))
         }
         Question::Capacity { asking, sizes, needs, survive } => {
-            let (allocations, _) = settled_allocations(session, &asking).await?;
-            let survive = survive.or(allocations.specs().cluster.placement.survive.clone());
-            let sizes = sizes_meant(allocations.specs(), sizes, needs)?;
-            let answers = sizes
-                .iter()
-                .map(|size| survival::capacity(&allocations, size, survive.as_deref(), limit()));
-            let answers: Vec<_> =
-                answers.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect();
+            let needs = needs.into_iter().collect();
+            let answers = capacity(session, &asking, &sizes, needs, survive).await?;
             answer(session, true, &answers, || capacity_text(&answers))
         }
         Question::Rebalance { asking, max_moves, how } => {
             rebalance(session, &asking, max_moves, how).await
         }
         Question::Group(GroupCommand::Ls(asking)) => {
-            let groups = groups::status(&settled_allocations(session, &asking).await?.0);
+            let groups = group_statuses(session, &asking).await?;
             answer(session, true, &groups, || groups_text(&groups))
         }
         Question::Group(GroupCommand::Show { name, asking }) => {
-            let groups = groups::status(&settled_allocations(session, &asking).await?.0);
+            let groups = group_statuses(session, &asking).await?;
             let name = name.trim_start_matches("group/");
             let group =
                 groups.iter().find(|group| group.name.as_str() == name).ok_or_else(|| {
@@ -148,12 +131,59 @@ pub async fn ask(session: &Session, question: Question) -> Result<(), Failure> {
     }
 }
 
-pub async fn why_in_files(
+async fn place(session: &Session, asking: &Asking, partial: bool) -> Result<Placement, Failure> {
+    if asking.files.is_empty() {
+        let query = PlaceQuery { partial, time_limit: Some(asking.time_limit) };
+        return Ok(session.fetch(&Call::get(PLACE, &query)).await?);
+    }
+    let mut allocations = allocations(session, asking)?;
+    let search = if partial { placement::place_partly } else { placement::place };
+    let placement = search(&mut allocations, limit())?;
+    leave_to_exit(allocations);
+    Ok(placement)
+}
+
+async fn check(session: &Session, asking: &Asking, level: &str) -> Result<Survival, Failure> {
+    if asking.files.is_empty() {
+        let query = CheckQuery { lose: Some(level.into()), time_limit: Some(asking.time_limit) };
+        let survival: Survival = session.fetch_flat(&Call::get(CHECK, &query)).await?;
+        warn_of_other_obstacles(session, &survival).await?;
+        return Ok(survival);
+    }
+    let (allocations, unplaced) = settled_allocations(session, asking)?;
+    let found = survival::check(&allocations, level, limit())?;
+    leave_to_exit(allocations);
+    Ok(Survival { survivable: found.survivable && unplaced.is_empty(), unplaced, ..found })
+}
+
+async fn capacity(
+    session: &Session,
+    asking: &Asking,
+    sizes: &[SizeName],
+    needs: Amounts,
+    survive: Option<String>,
+) -> Result<Vec<Capacity>, Failure> {
+    if asking.files.is_empty() {
+        let query = CapacityQuery::new(sizes, &needs, survive, asking.time_limit);
+        return Ok(session.fetch(&Call::get(CAPACITY, &query)).await?);
+    }
+    let (allocations, _) = settled_allocations(session, asking)?;
+    Ok(drover_core::capacities(&allocations, sizes, needs, survive.as_deref(), limit())?)
+}
+
+async fn group_statuses(session: &Session, asking: &Asking) -> Result<Vec<GroupStatus>, Failure> {
+    if asking.files.is_empty() {
+        return Ok(session.fetch(&Call::get(GROUPS, &())).await?);
+    }
+    Ok(groups::status(&settled_allocations(session, asking)?.0))
+}
+
+pub fn why_in_files(
     session: &Session,
     asking: &Asking,
     service: &ServiceName,
 ) -> Result<(), Failure> {
-    let (allocations, _) = settled_allocations(session, asking).await?;
+    let (allocations, _) = settled_allocations(session, asking)?;
     let on = placement::assignments(&allocations).remove(service).unwrap_or_default();
     let hosts = placement::fits(allocations, service)?;
     let value = serde_json::json!({"service": service, "on": on, "hosts": hosts});
@@ -167,9 +197,14 @@ async fn rebalance(
     how: How,
 ) -> Result<(), Failure> {
     let is_live = asking.files.is_empty();
-    let most =
-        max_moves.unwrap_or(usize::MAX).min(if is_live { MOST_ON_A_CLUSTER } else { usize::MAX });
-    let plan = rebalance::plan(&mut allocations(session, asking).await?, most, limit())?;
+    let most = max_moves.unwrap_or(usize::MAX);
+    let plan: Rebalance = if is_live {
+        let max_moves = Some(most.min(MOST_ON_A_CLUSTER));
+        let query = RebalanceQuery { max_moves, time_limit: Some(asking.time_limit) };
+        session.fetch_flat(&Call::get(REBALANCE, &query)).await?
+    } else {
+        rebalance::plan(&mut allocations(session, asking)?, most, limit())?
+    };
     if !is_live || how.dry_run || plan.moves.is_empty() {
         let idle =
             if plan.moves.is_empty() { "" } else { "This is a plan; nothing was changed.\n" };
@@ -183,31 +218,6 @@ async fn rebalance(
         serde_json::json!(plan),
     )
     .await
-}
-
-fn sizes_meant(
-    specs: &Specs,
-    names: Vec<SizeName>,
-    needs: Vec<(String, Amount)>,
-) -> Result<Vec<Size>, Error> {
-    let named = names.iter().map(|name| {
-        let unknown =
-            || Error::unknown("size", name.as_str(), specs.sizes.keys().map(AsRef::as_ref));
-        specs.sizes.get(name).cloned().ok_or_else(|| unknown().or_see("drover capacity"))
-    });
-    let mut sizes = named.collect::<Result<Vec<_>, _>>()?;
-    if !needs.is_empty() {
-        let name = "given".parse().map_err(|why| ErrorKind::Failed.because(why))?;
-        sizes.push(Size { name, needs: needs.into_iter().collect(), labels: Labels::new() });
-    } else if sizes.is_empty() {
-        sizes.extend(
-            specs.sizes.values().filter(|size| size.needs.values().any(|need| need.0 > 0)).cloned(),
-        );
-    }
-    let none = ErrorKind::BadInput
-        .because("there is no Size spec")
-        .help("add one, or say `--needs cpu=2,memory=4GiB`");
-    Some(sizes).filter(|sizes| !sizes.is_empty()).ok_or(none)
 }
 
 fn lines(items: impl IntoIterator<Item = String>) -> String {

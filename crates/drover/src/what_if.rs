@@ -1,6 +1,6 @@
-//! `what-if`: hands a copy of the cluster, or some files, to the simulator.
+//! `what-if`: has the daemon simulate the cluster, or hands some files to the simulator.
 
-use drover_api::{Call, SNAPSHOT};
+use drover_api::{Call, Suppose, WHAT_IF};
 use drover_model::{listed, printable};
 use drover_sim::{Forecast, Outlook, Subject, Supposition, what_if};
 
@@ -9,14 +9,14 @@ use crate::out::{BAD, FAINT, Failure, cell, styled, table};
 use crate::{Session, files, render};
 
 pub async fn run(session: &Session, question: WhatIf) -> Result<(), Failure> {
-    let mut suppositions = Supposition::all(&question.lose, &question.cut, question.fail)?;
-    if !question.apply.is_empty() {
-        suppositions.push(Supposition::Apply(files::load(&question.apply)?.specs));
-    }
-    let forecast = if question.files.is_empty() {
-        what_if(Subject::Cluster(session.fetch(&Call::get(SNAPSHOT, &())).await?), suppositions)?
+    let WhatIf { files: paths, lose, cut, fail, apply } = question;
+    let mut suppositions = Supposition::all(&lose, &cut, fail.clone())?;
+    let apply = if apply.is_empty() { Vec::new() } else { files::load(&apply)?.specs };
+    let forecast: Forecast = if paths.is_empty() {
+        session.fetch_flat(&Call::post(WHAT_IF, &Suppose { lose, cut, fail, apply })).await?
     } else {
-        let loaded = files::load(&question.files)?;
+        suppositions.extend((!apply.is_empty()).then_some(Supposition::Apply(apply)));
+        let loaded = files::load(&paths)?;
         files::warn_of_strays(session.out, &loaded.specs, "hosts without limits or fencing");
         what_if(Subject::Files(loaded.specs.clone()), suppositions)
             .map_err(|error| files::locate(&loaded, error.into()))?

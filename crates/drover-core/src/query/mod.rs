@@ -4,6 +4,7 @@
 
 mod attributes;
 mod authority;
+mod capacity;
 mod disks;
 mod doctor;
 mod export;
@@ -14,6 +15,7 @@ mod status;
 mod warnings;
 mod why;
 
+pub use capacity::capacities;
 pub use doctor::{Examination, HostAnswer};
 pub use inspector::Inspector;
 pub use readiness::Outlook;

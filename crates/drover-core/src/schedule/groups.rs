@@ -3,14 +3,15 @@
 use std::collections::BTreeSet;
 
 use drover_model::{GroupName, GroupRule, HostName, SpecId};
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::allocations::Allocations;
 use super::constraints::Constraint;
 use super::feasibility::Excluding;
 use super::placement::{self, HostsByService};
 
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct GroupStatus {
     pub name: GroupName,
     pub rule: GroupRule,

@@ -8,7 +8,8 @@ use drover_model::{
     NO_SCHEDULE, Service, ServiceName, Specs, Topology, listed,
 };
 use drover_place::Limit;
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::allocations::{Allocations, Moves, Wants};
 use super::feasibility::{Excluding, Refusal};
@@ -18,23 +19,24 @@ use super::spec_index::{Slot, SpecIndex, unknown_hosts};
 
 pub type HostsByService = BTreeMap<ServiceName, Vec<HostName>>;
 
-#[derive(Debug, Default, PartialEq, Serialize)]
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "PlacementAnswer")]
 pub struct Placement {
     pub placed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub assignments: Option<HostsByService>,
     /// The roles of each promotable service, in the order of its hosts. Without scores, the first
     /// is the primary.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub roles: BTreeMap<ServiceName, Vec<InstanceRole>>,
     /// How many instances leave the hosts that they are on now.
-    #[serde(skip_serializing_if = "drover_model::is_default")]
+    #[serde(default, skip_serializing_if = "drover_model::is_default")]
     pub moved: usize,
     /// In a partial placement, the services that get no instance at all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stopped: Option<Vec<ServiceName>>,
     /// For each service that lacks an instance, the reason.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub reasons: BTreeMap<ServiceName, String>,
     #[serde(flatten)]
     pub impasse: Option<Impasse>,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use drover_model::{Error, HostName, Relocation};
 use drover_place::Limit;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::allocations::{Allocations, Moves, Wants};
 use super::feasibility::Excluding;
@@ -14,7 +14,7 @@ use super::search::solver_fault;
 use super::spec_index::{Slot, share};
 use super::{problem, recovery};
 
-#[derive(Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Rebalance {
     /// In order. The moves that share a step go together.
     pub moves: Vec<Stepped>,
@@ -27,7 +27,7 @@ pub struct Rebalance {
     pub unmended: Vec<String>,
 }
 
-#[derive(Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Stepped {
     pub step: usize,
     #[serde(flatten)]
@@ -36,7 +36,7 @@ pub struct Stepped {
 }
 
 /// In percent.
-#[derive(Debug, Default, PartialEq, Serialize, JsonSchema)]
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Load {
     pub least: f64,
     pub most: f64,

@@ -5,6 +5,7 @@ mod access;
 mod adoption;
 mod agents;
 mod audit;
+mod ceph;
 mod changes;
 mod checkups;
 mod disks;

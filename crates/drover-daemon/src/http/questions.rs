@@ -1,14 +1,17 @@
-//! Slow queries (`what-if`, `check` and `rebalance`) and Ceph requests. Slow queries run one at a
-//! time, away from the core's thread.
+//! The placement questions. They are slow, so a control host answers them one at a time, from a
+//! copy of its records and away from the core's thread. An agent passes them on.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use drover_api::{CheckQuery, Client, RebalanceQuery, Suppose};
-use drover_ceph::{Drover, Request};
-use drover_core::Inspector;
-use drover_model::{Error, ErrorKind};
+use drover_api::{
+    CHECK, Call, CapacityQuery, CheckQuery, MaybeStale, PlaceQuery, RebalanceQuery, Suppose,
+    WHAT_IF, WithStale,
+};
+use drover_core::schedule::{groups, placement, rebalance, survival};
+use drover_core::{Inspector, Key, Record, allocations_in, capacities};
+use drover_model::{Error, ErrorKind, Span};
 use drover_place::Limit;
 use drover_sim::{Subject, Supposition};
 use serde::Serialize;
@@ -16,60 +19,87 @@ use serde::Serialize;
 use super::reply::{Body, Reply, parse, reply};
 use super::request::RequestContext;
 use crate::errors::{OrCannot, no_store};
-use crate::local::relay;
-use drover_core::schedule::rebalance;
-use drover_core::schedule::survival;
 
-const TIME_LIMIT: Duration = Duration::from_secs(10);
+const USUAL_TIME_LIMIT: Duration = Duration::from_secs(10);
+const LONGEST_TIME_LIMIT: Duration = Duration::from_secs(600);
+/// How long an agent waits for a control host, where other questions may be ahead of its own.
+const PASSING_ON: Duration = Duration::from_secs(3600);
+
+/// What a question is answered from.
+struct Basis<'a> {
+    records: Vec<(Key, Record)>,
+    stale: bool,
+    limit: Limit<'a>,
+}
+
+/// Stops a search when it is dropped, as it is when the caller hangs up.
+#[derive(Default)]
+struct StopOnDrop(Arc<AtomicBool>);
+
+impl Drop for StopOnDrop {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
 
 impl RequestContext {
     async fn run_query<T: Serialize>(
         &self,
-        work: impl FnOnce(Vec<(drover_core::Key, drover_core::Record)>, Limit<'_>) -> Result<T, Error>
-        + Send
-        + 'static,
+        call: Call,
+        time_limit: Option<Span>,
+        work: impl FnOnce(Basis<'_>) -> Result<T, Error> + Send + 'static,
     ) -> Reply {
-        if !self.api.local.votes() {
-            return Err(ErrorKind::Refused.because("only control hosts answer that").into());
+        let local = &self.api.local;
+        if !local.votes() {
+            return Ok(local.ask_controls(&call, PASSING_ON).await.ok_or_else(no_store)??.into());
         }
         let turn = self.api.slow_query.clone().lock_owned().await;
-        let records = self
-            .api
-            .local
-            .inspected(|cluster: &Inspector<'_>| cluster.snapshot())
-            .await?
-            .ok_or_else(no_store)?;
-        let time_is_up = Arc::new(AtomicBool::new(false));
-        let alarm = time_is_up.clone();
-        tokio::spawn(async move {
-            tokio::time::sleep(TIME_LIMIT).await;
-            alarm.store(true, Ordering::Relaxed);
-        });
-        let answer = move || {
+        let copy = |cluster: &Inspector<'_>| (cluster.snapshot(), cluster.is_stale());
+        let (records, stale) = local.inspected(copy).await?.ok_or_else(no_store)?;
+        let stopper = StopOnDrop::default();
+        let stop = stopper.0.clone();
+        let mut search = tokio::task::spawn_blocking(move || {
             let _turn = turn;
-            reply(&work(records, Limit { work: u64::MAX, stop: Some(&time_is_up), threads: 1 })?)
+            let limit = Limit { work: u64::MAX, stop: Some(&stop), threads: 1 };
+            reply(&work(Basis { records, stale, limit })?)
+        });
+        let time_limit = time_limit.map_or(USUAL_TIME_LIMIT, |span| span.0.min(LONGEST_TIME_LIMIT));
+        let in_time = tokio::time::timeout(time_limit, &mut search).await;
+        drop(stopper);
+        let ended = match in_time {
+            Ok(ended) => ended,
+            Err(_) => search.await,
         };
-        tokio::task::spawn_blocking(answer).await.or_cannot("work it out")?
-    }
-
-    async fn with_ceph<T: Serialize>(
-        &self,
-        work: impl FnOnce(&Drover) -> Result<T, Error> + Send + 'static,
-    ) -> Reply {
-        let client = Client::local(self.api.local.state_dir.dir.clone());
-        let host = Some(self.api.local.host.peer.name.clone());
-        let drover = Drover { client, runtime: tokio::runtime::Handle::current(), host };
-        tokio::task::spawn_blocking(move || reply(&work(&drover)?)).await.or_cannot("ask Ceph")?
+        ended.or_cannot("work it out")?
     }
 }
 
-pub async fn what_if(request: RequestContext, body: Body) -> Reply {
-    let Suppose { lose, cut, fail } = parse(body)?;
-    request.tell(String::new());
-    let suppositions = Supposition::all(&lose, &cut, fail)?;
-    request
-        .run_query(|records, _| drover_sim::what_if(Subject::Cluster(records), suppositions))
-        .await
+pub async fn place(request: RequestContext) -> Reply {
+    let PlaceQuery { partial, time_limit } = request.query()?;
+    let work = move |Basis { records, stale, limit }: Basis<'_>| {
+        let search = if partial { placement::place_partly } else { placement::place };
+        search(&mut allocations_in(records), limit).map(|value| MaybeStale { stale, value })
+    };
+    request.run_query(request.as_call(), time_limit, work).await
+}
+
+pub async fn capacity(request: RequestContext) -> Reply {
+    let query: CapacityQuery = request.query()?;
+    let sizes = query.sizes()?;
+    let needs = query.needs()?;
+    let survive = query.survive;
+    let work = move |Basis { records, stale, limit }: Basis<'_>| {
+        capacities(&allocations_in(records), &sizes, needs, survive.as_deref(), limit)
+            .map(|value| MaybeStale { stale, value })
+    };
+    request.run_query(request.as_call(), query.time_limit, work).await
+}
+
+pub async fn groups(request: RequestContext) -> Reply {
+    let work = |Basis { records, stale, .. }: Basis<'_>| {
+        Ok(MaybeStale { stale, value: groups::status(&allocations_in(records)) })
+    };
+    request.run_query(request.as_call(), None, work).await
 }
 
 pub async fn check(request: RequestContext) -> Reply {
@@ -77,56 +107,34 @@ pub async fn check(request: RequestContext) -> Reply {
 }
 
 pub async fn check_survival(request: &RequestContext, query: CheckQuery) -> Reply {
-    if !request.api.local.votes() {
-        let call = drover_api::Call::get(drover_api::CHECK, &query);
-        let answer = request.api.local.ask_controls(&call, relay::CHANGING).await;
-        return Ok(answer.ok_or_else(no_store)??.into());
-    }
-    let CheckQuery { lose } = query;
-    request
-        .run_query(move |records, limit| {
-            survival::check(
-                &drover_core::allocations_in(records),
-                lose.as_deref().unwrap_or("host"),
-                limit,
-            )
-        })
-        .await
+    let call = Call::get(CHECK, &query);
+    let CheckQuery { lose, time_limit } = query;
+    let work = move |Basis { records, stale, limit }: Basis<'_>| {
+        survival::check(&allocations_in(records), lose.as_deref().unwrap_or("host"), limit)
+            .map(|value| WithStale { stale, value })
+    };
+    request.run_query(call, time_limit, work).await
 }
 
 pub async fn rebalance(request: RequestContext) -> Reply {
-    let RebalanceQuery { max_moves } = request.query()?;
-    request
-        .run_query(move |records, limit| {
-            rebalance::plan(
-                &mut drover_core::allocations_in(records),
-                max_moves.unwrap_or(100),
-                limit,
-            )
-        })
-        .await
+    let RebalanceQuery { max_moves, time_limit } = request.query()?;
+    let work = move |Basis { records, stale, limit }: Basis<'_>| {
+        rebalance::plan(&mut allocations_in(records), max_moves.unwrap_or(100), limit)
+            .map(|value| WithStale { stale, value })
+    };
+    request.run_query(request.as_call(), time_limit, work).await
 }
 
-pub async fn ceph(request: RequestContext, body: Body) -> Reply {
-    let json: serde_json::Value = parse(body)?;
-    request.tell(format!(
-        "ceph {}",
-        drover_model::listed(json.as_object().into_iter().flat_map(|map| map.keys()))
-    ));
-    let command: Request =
-        serde_json::from_value(json).map_err(|error| ErrorKind::BadInput.because(error))?;
-    request.with_ceph(|drover| command.serve(drover)).await
-}
-
-/// Serves Ceph's status through a host with a mon, as only those have a key to ask Ceph with.
-pub async fn ceph_status(request: RequestContext) -> Reply {
-    let hosts: Vec<_> = drover_api::decode(&request.with_ceph(drover_ceph::mon_hosts).await?.0)?;
-    for host in hosts.iter().filter(|_| request.hops == 0) {
-        match request.elsewhere(host, &request.as_call(), relay::LOOKING * 6).await {
-            Some(Ok(answer)) => return Ok(answer.into()),
-            Some(Err(_)) => {}
-            None => break,
-        }
-    }
-    request.with_ceph(drover_ceph::summary).await
+pub async fn what_if(request: RequestContext, body: Body) -> Reply {
+    let bytes = body.map_err(|error| ErrorKind::BadInput.because(error))?;
+    let call = Call { body: bytes.clone(), ..Call::post(WHAT_IF, &()) };
+    request.tell(String::new());
+    let work = move |Basis { records, stale, .. }: Basis<'_>| {
+        let Suppose { lose, cut, fail, apply } = parse(Ok(bytes))?;
+        let mut suppositions = Supposition::all(&lose, &cut, fail)?;
+        suppositions.extend((!apply.is_empty()).then_some(Supposition::Apply(apply)));
+        drover_sim::what_if(Subject::Cluster(records), suppositions)
+            .map(|value| WithStale { stale, value })
+    };
+    request.run_query(call, None, work).await
 }

@@ -12,18 +12,19 @@ use axum::response::Response;
 use axum::routing::{self, MethodRouter};
 use drover_api::{
     ACCESS, ALIVE, APPLY, ATTRIBUTES, AUDIT, AccessRequest, Application, AuditEntry, AuditQuery,
-    BACKUP, CEPH, CHECK, CONDITION, CheckQuery, Condition, ContainerImage, ContainerQuery, Cursor,
-    DISK_RULES, DISKS, DOCTOR, DiskQuery, EVENTS, EVIDENCE, Earliest, Empty, EventQuery, Evidence,
-    HISTORY, HOST_CHECKUP, HOST_FACTS, HOST_NEEDS, Holder, HostQuery, IMAGE_PULL, IMAGE_RUNNING,
-    IMAGE_TAGS, INCIDENTS, Image, ImageQuery, Inventory, Issued, JOBS, JobQuery, LINK,
-    LOCAL_HAND_OVER, LOCAL_RESTART, LOCAL_STATUS, LOCAL_STOP, LOCKS, LOGS, LinkRequest, Links,
-    Listed, LogQuery, Logs, MACHINES, MASK, MEMORY, MachineQuery, Masking, MaybeStale, NeedsQuery,
-    OPENAPI, OVERVIEW, Overview, PROBE, Page, Probed, Probing, REBALANCE, REVOKE, RebalanceQuery,
-    Revocation, SERVICE, SERVICES, SESSION, SIGN_IN, SIGN_OUT, SNAPSHOT, SPEC, SPECS,
-    SSH_PRIVATE_KEY, SSH_PUBLIC_KEY, STATUS, STREAM, ServiceQuery, SignIn, SpecQuery, Suppose,
-    TOKENS, Tags, Titled, TokenRequest, Versioned, WHAT_IF, WHO_AM_I, WHY, Within,
+    BACKUP, CAPACITY, CEPH, CHECK, CONDITION, CapacityQuery, CheckQuery, Condition, ContainerImage,
+    ContainerQuery, Cursor, DISK_RULES, DISKS, DOCTOR, DiskQuery, EVENTS, EVIDENCE, Earliest,
+    Empty, EventQuery, Evidence, GROUPS, HISTORY, HOST_CHECKUP, HOST_FACTS, HOST_NEEDS, Holder,
+    HostQuery, IMAGE_PULL, IMAGE_RUNNING, IMAGE_TAGS, INCIDENTS, Image, ImageQuery, Inventory,
+    Issued, JOBS, JobQuery, LINK, LOCAL_HAND_OVER, LOCAL_RESTART, LOCAL_STATUS, LOCAL_STOP, LOCKS,
+    LOGS, LinkRequest, Links, Listed, LogQuery, Logs, MACHINES, MASK, MEMORY, MachineQuery,
+    Masking, MaybeStale, NeedsQuery, OPENAPI, OVERVIEW, Overview, PLACE, PROBE, Page, PlaceQuery,
+    Probed, Probing, REBALANCE, REVOKE, RebalanceQuery, Revocation, SERVICE, SERVICES, SESSION,
+    SIGN_IN, SIGN_OUT, SNAPSHOT, SPEC, SPECS, SSH_PRIVATE_KEY, SSH_PUBLIC_KEY, STATUS, STREAM,
+    ServiceQuery, SignIn, SpecQuery, Suppose, TOKENS, Tags, Titled, TokenRequest, Versioned,
+    WHAT_IF, WHO_AM_I, WHY, WithStale, Within,
 };
-use drover_core::schedule::{Rebalance, Survival};
+use drover_core::schedule::{Capacity, GroupStatus, Placement, Rebalance, Survival};
 use drover_model::Access::{self, Admin, Viewer};
 use drover_model::{
     AttributeList, Checkup, CheckupResult, Contention, Diagnosis, DiskRules, Event, HostFacts,
@@ -36,8 +37,9 @@ use serde_json::Value as Json;
 
 use super::request::Caller;
 use super::{
-    Api, access, adoption, audit, changes, checkups, disks, doctor, enrolment, evidence, images,
-    local, logs, maintenance, metrics, openapi, overview, questions, reads, status, stream, ui,
+    Api, access, adoption, audit, ceph, changes, checkups, disks, doctor, enrolment, evidence,
+    images, local, logs, maintenance, metrics, openapi, overview, questions, reads, status, stream,
+    ui,
 };
 use crate::maintenance::{builds, certificates, rekeying};
 use crate::setup::{enrol, reconfigure};
@@ -176,12 +178,15 @@ pub fn all() -> Vec<Route> {
         get(MACHINES, viewer, reads::machines).query::<MachineQuery>().gives::<MaybeStale<Vec<MachineStatus>>>("The machines of another system"),
         get(ATTRIBUTES, viewer, reads::attributes).gives::<MaybeStale<AttributeList>>("The hosts' attributes, and where OCF resources run"),
         get(SNAPSHOT, viewer, reads::snapshot).gives::<MaybeStale<Json>>("The stored records, without secrets. Their shape may change"),
-        post(WHAT_IF, viewer, questions::what_if).for_agents_too().body::<Suppose>().gives::<Forecast>("Simulates a failure"),
-        get(CHECK, viewer, questions::check).query::<CheckQuery>().gives::<Survival>("Whether the loss of each host, rack or zone can be survived"),
-        get(REBALANCE, viewer, questions::rebalance).query::<RebalanceQuery>().gives::<Rebalance>("The moves that would even out the load"),
+        post(WHAT_IF, viewer, questions::what_if).for_agents_too().up_to(256).body::<Suppose>().gives::<WithStale<Forecast>>("Simulates a failure, or an apply"),
+        get(PLACE, viewer, questions::place).query::<PlaceQuery>().gives::<MaybeStale<Placement>>("Where the services would go, or which specs are in conflict"),
+        get(CAPACITY, viewer, questions::capacity).query::<CapacityQuery>().gives::<MaybeStale<Vec<Capacity>>>("How many more instances of each size would fit"),
+        get(GROUPS, viewer, questions::groups).gives::<MaybeStale<Vec<GroupStatus>>>("The groups, their hosts, and whether their rules hold"),
+        get(CHECK, viewer, questions::check).query::<CheckQuery>().gives::<WithStale<Survival>>("Whether the loss of each host, rack or zone can be survived"),
+        get(REBALANCE, viewer, questions::rebalance).query::<RebalanceQuery>().gives::<WithStale<Rebalance>>("The moves that would even out the load"),
         get(DOCTOR, viewer, doctor::doctor).gives::<Diagnosis>("What would hurt in a failure, each with its remedy"),
-        get(CEPH, viewer, questions::ceph_status).gives::<Json>("Ceph's services and daemons, and its own `ceph status`"),
-        post(CEPH, admin, questions::ceph).up_to(1).body::<Json>().gives::<Json>("Does what a `drover ceph` command does"),
+        get(CEPH, viewer, ceph::status).gives::<Json>("Ceph's services and daemons, and its own `ceph status`"),
+        post(CEPH, admin, ceph::command).up_to(1).body::<Json>().gives::<Json>("Does what a `drover ceph` command does"),
 
         get(HOST_FACTS, viewer, checkups::facts).query::<HostQuery>().gives::<HostFacts>("A host's facts"),
         get(MEMORY, viewer, checkups::memory).query::<HostQuery>().gives::<BTreeMap<String, u64>>("By service, the resident bytes of its processes on a host"),

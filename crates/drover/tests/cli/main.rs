@@ -31,6 +31,7 @@ mod limits;
 mod logs;
 mod placing;
 mod planning;
+mod questions;
 mod recovery;
 mod rehearsal;
 mod releases;
