@@ -1,13 +1,12 @@
 //! The routes that check hosts, and those of the cluster's SSH key.
 
-use drover_model::{HostName, Resource, ResourceName, Role, Secrets, ServiceName};
+use drover_model::{HostName, Role};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub const HOST_FACTS: &str = "/v1/hosts/facts";
 pub const HOST_NEEDS: &str = "/v1/hosts/needs";
 pub const HOST_CHECKUP: &str = "/v1/hosts/checkup";
-pub const PROBE: &str = "/v1/hosts/probe";
 pub const SSH_PUBLIC_KEY: &str = "/v1/ssh-key";
 pub const SSH_PRIVATE_KEY: &str = "/v1/local/ssh-key";
 
@@ -19,30 +18,4 @@ pub struct NeedsQuery {
     pub host: HostName,
     /// The default is the role that it has, or else `agent`.
     pub role: Option<Role>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Probing {
-    pub host: HostName,
-    pub services: Vec<Sought>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Sought {
-    pub service: ServiceName,
-    /// As they are on that host, with overrides and references filled in.
-    pub resources: Vec<Resource>,
-    #[serde(default)]
-    pub secrets: Secrets,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Probed {
-    pub service: ServiceName,
-    pub running: Vec<ResourceName>,
-    pub promoted: bool,
-    /// A probe that failed, and how.
-    pub doubt: Option<String>,
 }

@@ -3,6 +3,7 @@
 //! Every body is JSON, and every failure is a `drover_model::Error`.
 
 mod access;
+mod adoption;
 mod checkups;
 mod client;
 mod comma_list;
@@ -21,6 +22,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use access::*;
+pub use adoption::*;
 pub use checkups::*;
 pub use client::{Call, Client, Remote, decode};
 pub use comma_list::{comma_list, parse_comma_list};

@@ -26,5 +26,5 @@ pub use protocol::{
     Observation, Order, Orders, Phase, Progress, Record, RecoveryReport, Report, Revision, Roster,
     Stamp, Transaction, Turn, Up, Votes, Want,
 };
-pub use query::{Examination, HostAnswer, Inspector, Outlook, capacities};
+pub use query::{AdoptionSurvey, Examination, HostAnswer, Inspector, Outlook, capacities};
 pub use state::allocations_in;

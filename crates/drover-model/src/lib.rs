@@ -1,6 +1,7 @@
 //! Specs, observed state, ids and units, and the reading of spec files. No I/O happens here.
 
 mod access;
+mod adoption;
 mod attribute;
 mod checkup;
 mod disk;
@@ -43,6 +44,7 @@ mod volume;
 mod wording;
 mod write;
 
+pub use adoption::*;
 pub use attribute::*;
 pub use checkup::*;
 pub use disk::*;

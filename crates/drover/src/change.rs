@@ -109,7 +109,7 @@ pub async fn apply(
 }
 
 /// The question to confirm if the specs would remove every resource from a stored service.
-async fn question_of_apply(session: &Session, specs: &[Spec]) -> Result<Option<String>, Error> {
+pub async fn question_of_apply(session: &Session, specs: &[Spec]) -> Result<Option<String>, Error> {
     let services = specs.iter().filter_map(|spec| match spec {
         Spec::Service(service) if service.resources.is_empty() => Some(service),
         _ => None,
@@ -138,31 +138,58 @@ pub async fn change_with(
     session: &Session,
     operation: Operation,
     how: How,
-    mut answer: serde_json::Value,
+    answer: serde_json::Value,
 ) -> Result<(), Failure> {
     let question = match &operation {
-        _ if how.yes || how.dry_run => None,
+        _ if !how.asks_first() => None,
         Operation::Apply { specs } => question_of_apply(session, specs).await?,
         other => question(other),
     };
     if let Some(question) = question {
-        // A dry run comes first, so that nobody confirms a change that would then be refused.
-        let preview = How { dry_run: true, key: None, ..how.clone() };
-        if how.after.is_empty()
-            && let Some(job) = submit(session, operation.clone(), &preview).await?.job
-        {
-            follow::follow(session, job, how.timeout).await?;
-        }
-        ask(&question)?;
+        confirm(session, &question, &how, submit(session, operation.clone(), &how.preview()))
+            .await?;
     }
     let began = Instant::now();
-    let unanswered = || {
+    let receipt = answered(how.timeout, submit(session, operation, &how)).await?;
+    see_through(session, receipt, &how, began, answer).await
+}
+
+/// Asks the question after a dry run, so that nobody confirms a change that would then be refused.
+pub async fn confirm(
+    session: &Session,
+    question: &str,
+    how: &How,
+    dry_run: impl Future<Output = Result<Receipt, Error>>,
+) -> Result<(), Failure> {
+    if how.after.is_empty()
+        && let Some(job) = dry_run.await?.job
+    {
+        follow::follow(session, job, how.timeout).await?;
+    }
+    Ok(ask(question)?)
+}
+
+/// Waits for the answer to a call that submits a job.
+pub async fn answered<T>(
+    timeout: Option<Span>,
+    call: impl Future<Output = Result<T, Error>>,
+) -> Result<T, Error> {
+    within(timeout, call).await.ok_or_else(|| {
         ErrorKind::Unavailable
             .because("the cluster did not answer in time")
             .help("the change may yet be stored; see `drover job ls`")
-    };
-    let Receipt { job, mut changes, mut steps, machines, waits, unmet } =
-        within(how.timeout, submit(session, operation, &how)).await.ok_or_else(unanswered)??;
+    })?
+}
+
+/// Follows the receipt's job and prints its outcome. The timeout counts from `began`.
+pub async fn see_through(
+    session: &Session,
+    receipt: Receipt,
+    how: &How,
+    began: Instant,
+    mut answer: serde_json::Value,
+) -> Result<(), Failure> {
+    let Receipt { job, mut changes, mut steps, machines, waits, unmet } = receipt;
     let tell = |changes: &[Change]| {
         if !(session.out.json || how.dry_run) {
             session.out.show(&(), || render::changes(changes));

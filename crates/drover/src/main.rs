@@ -2,7 +2,6 @@
 
 mod access;
 mod adopt;
-mod adopt_owners;
 mod args;
 mod attributes;
 mod ceph;

@@ -1,7 +1,12 @@
 //! Plans the adoption of services that already run.
 
-use drover_model::{Finding, Service, Spec, Topology};
+use std::collections::BTreeSet;
 
+use drover_model::{
+    Finding, Operation, Orchestrate, Service, ServiceName, Spec, Specs, Step, Topology,
+};
+
+use super::services::in_start_order;
 use crate::protocol::{Key, Record, Replication};
 use crate::schedule::Assignments;
 use crate::snapshot::Snapshot;
@@ -46,4 +51,28 @@ pub fn adoptions(
         }
     }
     (assignments, writes)
+}
+
+/// The new services that were found running whole, and that nothing but a start would take up. An
+/// `ha` service needs no command, and an exclusive one is taken up by its own probe.
+pub fn awaiting_start(snapshot: Snapshot<'_>, put: &[Spec]) -> BTreeSet<ServiceName> {
+    let awaits_start = |spec: &Spec| {
+        let Spec::Service(service @ Service { status: Some(status), .. }) = spec else {
+            return None;
+        };
+        let is_whole = status.found.is_some() && status.hosts.len() >= service.target() as usize;
+        let is_new = !snapshot.state.specs.services.contains_key(&service.name);
+        let needs_command = service.orchestrate != Orchestrate::Ha && !service.is_exclusive();
+        (is_whole && is_new && needs_command).then(|| service.name.clone())
+    };
+    put.iter().filter_map(awaits_start).collect()
+}
+
+/// Starts each of these services in a child job, after those that it depends on.
+pub fn start_steps(specs: &Specs, services: &BTreeSet<ServiceName>) -> Vec<Step> {
+    let ordered = in_start_order(specs, services, |_| true).into_iter();
+    let start = |spec: &Service| Step::Submit {
+        operation: Operation::Start { service: spec.name.clone() }.into(),
+    };
+    ordered.filter(|spec| services.contains(&spec.name)).map(start).collect()
 }

@@ -12,7 +12,7 @@ use drover_model::{
     listed,
 };
 
-use super::adopt::adoptions;
+use super::adopt::{adoptions, awaiting_start};
 use super::edit::{Edit, describe};
 use super::plan::{Plan, refused};
 use super::revisions;
@@ -29,6 +29,8 @@ pub struct Revised {
     pub assignments: Assignments,
     /// Where new services have been found running.
     pub(super) adopted: Assignments,
+    /// The adopted services that the job must start.
+    pub(super) awaiting_start: BTreeSet<ServiceName>,
     pub(super) by: Authorship,
     pub(super) current: Vec<Epoch>,
     /// The store revision that the search ran on, if there was a search.
@@ -46,6 +48,7 @@ impl Revised {
     pub fn plan(snapshot: Snapshot<'_>, edit: Edit, by: Authorship) -> Result<Plan, Error> {
         let Edit { put, remove, commands, loose, is_fact, then, current } = edit;
         let (adopted, writes) = adoptions(snapshot, &put);
+        let awaiting_start = awaiting_start(snapshot, &put);
         let (specs, changes) = Self::edited(snapshot, put, remove)?;
         let spec_index = Arc::new(snapshot.state.allocations.spec_index.respecified(specs));
         let specs = spec_index.specs.clone();
@@ -67,6 +70,7 @@ impl Revised {
             changes,
             assignments: Assignments::new(),
             adopted,
+            awaiting_start,
             by,
             current,
             searched: None,

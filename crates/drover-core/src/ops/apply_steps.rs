@@ -6,6 +6,7 @@ use drover_model::{
     Ask, Orchestrate, RolloutFailure, Scope, ServiceName, Setting, SpecId, Specs, Step, Value,
 };
 
+use super::adopt::start_steps;
 use super::apply::Revised;
 use super::plan::Plan;
 use super::services::in_start_order;
@@ -112,6 +113,8 @@ impl Revised {
                 plan.steps.push(Step::Roll { services: services.to_vec(), back, current });
             }
         }
+        let adopted = self.awaiting_start.iter().filter(|name| !unwanted.contains(*name));
+        plan.steps.extend(start_steps(&self.specs, &adopted.cloned().collect()));
         let starts = starting.chunks(MOST_IN_A_STEP);
         plan.steps.extend(starts.map(|services| Step::AwaitUp { services: services.to_vec() }));
     }

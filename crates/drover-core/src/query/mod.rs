@@ -2,6 +2,8 @@
 //!
 //! Nothing here writes.
 
+mod adoption;
+mod adoption_owners;
 mod attributes;
 mod authority;
 mod capacity;
@@ -15,6 +17,7 @@ mod status;
 mod warnings;
 mod why;
 
+pub use adoption::AdoptionSurvey;
 pub use capacity::capacities;
 pub use doctor::{Examination, HostAnswer};
 pub use inspector::Inspector;

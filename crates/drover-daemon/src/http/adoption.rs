@@ -1,92 +1,99 @@
-//! Looks on one host for services that Drover does not know yet, for `apply --adopt`.
+//! Adopts services that already run. The leader finds them, and the host that was asked then
+//! submits one job in the caller's name.
 
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use drover_api::{Call, PROBE, Probed, Probing, Sought};
-use drover_host::Drivers;
+use drover_api::{Adopted, Adoption, Call};
+use drover_core::{AdoptionSurvey, allocations_in};
 use drover_model::{
-    Action, Driver, Epoch, HostName, InstanceId, Outcome, Part, ResourceRole, Task,
+    Error, FoundService, HostName, HostStatus, Operation, Probed, Spec, Submission,
 };
 
+use super::changes::{parse_with_hints, titled};
+use super::fan_out::fan_out;
+use super::probes;
 use super::reply::{Body, Reply, parse, reply};
 use super::request::RequestContext;
-use crate::local::LOOKING;
+use crate::errors::OrCannot;
 
-/// A host, and the names of the OCF resources that it is looking for.
-type Search = (HostName, Vec<String>);
+/// The route on which a control host asks the leader where the new services of some specs run.
+pub const FIND: &str = "/v1/adopt/find";
 
-/// The searches that are under way. An OCF agent that finds a primary writes its replicas'
-/// attributes.
-#[derive(Default)]
-pub struct Searches(Mutex<Vec<Weak<Search>>>);
-
-impl Searches {
-    /// Registers a search, which lasts for as long as the result is held.
-    fn begin(&self, probing: &Probing) -> Arc<Search> {
-        let names = probing.services.iter().flat_map(|Sought { service, resources, .. }| {
-            let ocf = resources.iter().filter(|resource| matches!(resource.driver, Driver::Ocf(_)));
-            ocf.map(|resource| resource.agent_name(service, 0))
-        });
-        let search = Arc::new((probing.host.clone(), names.collect()));
-        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        all.retain(|search| search.strong_count() > 0);
-        all.push(Arc::downgrade(&search));
-        search
-    }
-
-    pub fn on(&self, host: &HostName) -> Vec<String> {
-        let all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let searches = all.iter().filter_map(Weak::upgrade).filter(|search| search.0 == *host);
-        searches.flat_map(|search| search.1.clone()).collect()
-    }
-}
-
-pub async fn probe(request: RequestContext, body: Body) -> Reply {
-    let probing: Probing = parse(body)?;
-    let resources = probing.services.iter().flat_map(|sought| &sought.resources);
-    let limit =
-        resources.fold(LOOKING, |sum, resource| sum.saturating_add(resource.check.timeout.0 * 2));
-    let call = Call::post(PROBE, &probing);
-    // The leader must know of the search, as it authorises that host's writes meanwhile.
-    if probing.host != request.api.local.host.peer.name
-        && let Some(answer) = request.api.local.ask_leader(&call, request.hops, limit).await
-    {
-        return Ok(answer?.into());
-    }
-    let _search = request.api.adoptions.begin(&probing);
-    if let Some(answer) = request.elsewhere(&probing.host, &call, limit).await {
-        return Ok(answer?.into());
-    }
-    let mut found = Vec::new();
-    for sought in probing.services {
-        found.push(look_for(&request.api.local.drivers, sought).await);
-    }
-    reply(&found)
-}
-
-async fn look_for(drivers: &Drivers, Sought { service, resources, secrets }: Sought) -> Probed {
-    let mut found = Probed { service, running: Vec::new(), promoted: false, doubt: None };
-    for resource in resources {
-        let task = |part| Task {
-            action: Action::Probe,
-            instance: InstanceId { part, ..found.service.instance(0) },
-            epoch: Epoch::default(),
-            resource: resource.clone(),
-            secrets: secrets.clone(),
-            around: Default::default(),
-        };
-        let is_promoted = resource.role == ResourceRole::Promotable
-            && drivers.perform(&task(Part::Primary)).await == Outcome::Up;
-        let outcome =
-            if is_promoted { Outcome::Up } else { drivers.perform(&task(Part::Main)).await };
-        found.promoted |= is_promoted;
-        match outcome {
-            Outcome::Up | Outcome::Ran(_) => found.running.push(resource.name),
-            Outcome::Down(_) | Outcome::Uncopied(_) => {}
-            Outcome::Failed(why) => {
-                found.doubt = Some(format!("{}: {}", resource.name, why.with_last_line()))
-            }
+pub async fn adopt(mut request: RequestContext, body: Body) -> Reply {
+    let Adoption { mut specs, key, dry_run, options } = aside(|| parse_with_hints(body)).await?;
+    let found = find_services(&mut request, specs.clone()).await?;
+    let by_name: BTreeMap<_, _> = found.iter().map(|found| (&found.service, found)).collect();
+    for spec in &mut specs {
+        if let Spec::Service(service) = spec {
+            service.status = by_name.get(&service.name).and_then(|found| found.whereabouts());
         }
     }
-    found
+    let submission = Submission::new(key, String::new(), Operation::Apply { specs });
+    let receipt = request.file(Submission { dry_run, options, ..submission }).await?;
+    titled(receipt, |receipt| Adopted { found, receipt })
+}
+
+pub async fn find(mut request: RequestContext, body: Body) -> Reply {
+    let specs = aside(|| parse(body)).await?;
+    reply(&find_services(&mut request, specs).await?)
+}
+
+async fn find_services(
+    request: &mut RequestContext,
+    specs: Vec<Spec>,
+) -> Result<Vec<FoundService>, Error> {
+    if let Some(answer) = request.pass_to_leader(&Call::post(FIND, &specs)).await {
+        return answer;
+    }
+    let request = &*request;
+    // The snapshot has no values of secrets, so probes get only those that came with the specs.
+    let (records, status) =
+        request.read_as_leader(|cluster| (cluster.snapshot(), cluster.status())).await?;
+    let survey =
+        aside(move || AdoptionSurvey::new(&allocations_in(records), status, specs)).await?;
+    let survey = Arc::new(survey);
+    let calls =
+        survey.hosts().into_iter().map(|host| visit(request, survey.clone(), host)).collect();
+    let answers: BTreeMap<_, _> = fan_out(calls).await.into_iter().collect();
+    aside(move || {
+        let copies = answers.into_iter().map(|(host, copies)| copies.map(|copies| (host, copies)));
+        survey.conclude(&copies.collect::<Result<_, _>>()?)
+    })
+    .await
+}
+
+async fn visit(
+    request: &RequestContext,
+    survey: Arc<AdoptionSurvey>,
+    host: HostStatus,
+) -> (HostName, Result<Vec<Probed>, Error>) {
+    (host.name.clone(), copies_on(request, survey, host).await)
+}
+
+async fn copies_on(
+    request: &RequestContext,
+    survey: Arc<AdoptionSurvey>,
+    host: HostStatus,
+) -> Result<Vec<Probed>, Error> {
+    let planner = survey.clone();
+    let Some(probing) = aside(move || Ok(planner.probing(&host))).await? else {
+        return Ok(Vec::new());
+    };
+    let answer = probes::search(request, &probing).await;
+    let verdict = aside(move || survey.judge(probing, answer)).await?;
+    for contest in verdict.contests {
+        let answers = probes::search(request, &contest.probing).await?;
+        if answers.iter().any(|found| !found.running.is_empty()) {
+            return Err(contest.refusal);
+        }
+    }
+    Ok(verdict.copies)
+}
+
+/// Does work that grows with the specs on a thread of its own.
+async fn aside<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    tokio::task::spawn_blocking(work).await.or_cannot("work out the adoption")?
 }

@@ -1,6 +1,7 @@
 //! The routes that submit jobs.
 
 use std::collections::BTreeMap;
+use std::convert::identity;
 
 use axum::http::StatusCode;
 use drover_api::tls::digest;
@@ -11,6 +12,7 @@ use drover_model::{
     listed, load,
 };
 use schemars::JsonSchema;
+use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::gate::forbidden;
@@ -20,7 +22,7 @@ use super::routes;
 use crate::errors::{OrCannot, no_store};
 
 /// A misspelt key, such as `dryrun`, gets a suggestion.
-fn parse_with_hints<T: DeserializeOwned + JsonSchema>(body: Body) -> Result<T, Error> {
+pub fn parse_with_hints<T: DeserializeOwned + JsonSchema>(body: Body) -> Result<T, Error> {
     let bytes = body.as_ref().ok().cloned().unwrap_or_default();
     parse(body).map_err(|error| {
         let given: BTreeMap<String, IgnoredAny> =
@@ -36,7 +38,7 @@ fn parse_with_hints<T: DeserializeOwned + JsonSchema>(body: Body) -> Result<T, E
 
 pub async fn submit(request: RequestContext, body: Body) -> Reply {
     let read = tokio::task::spawn_blocking(|| parse_with_hints(body));
-    request.file(read.await.or_cannot("read the request")??).await
+    titled(request.file(read.await.or_cannot("read the request")??).await?, identity)
 }
 
 pub async fn apply(request: RequestContext, body: Body) -> Reply {
@@ -58,11 +60,13 @@ pub async fn apply(request: RequestContext, body: Body) -> Reply {
             ..Submission::new(key, String::new(), Operation::Apply { specs })
         })
     };
-    request.file(tokio::task::spawn_blocking(read).await.or_cannot("read the request")??).await
+    let submission = tokio::task::spawn_blocking(read).await.or_cannot("read the request")??;
+    titled(request.file(submission).await?, identity)
 }
 
 impl RequestContext {
-    async fn file(&self, mut submission: Submission) -> Reply {
+    /// Submits the job in the caller's name, if the caller may ask for it.
+    pub(super) async fn file(&self, mut submission: Submission) -> Result<Receipt, Refusal> {
         if !(1..=200).contains(&submission.key.len()) {
             return Err(ErrorKind::BadInput
                 .because("a submission's key has 1 to 200 bytes")
@@ -82,7 +86,7 @@ impl RequestContext {
             let is_denied =
                 answer.as_ref().is_err_and(|refusal| refusal.1 == StatusCode::FORBIDDEN);
             self.tell(if is_quiet && !is_denied { String::new() } else { what });
-            return answer.and_then(titled);
+            return answer;
         }
         if let Some(bearer) = &self.bearer {
             // The key is scoped to the token, so that no token can reach another's job through it.
@@ -115,10 +119,12 @@ impl RequestContext {
             .map(|id| format!(" (job {id})"))
             .collect::<String>();
         self.tell(if is_quiet { String::new() } else { format!("{what}{steered}{job}") });
-        titled(receipt?)
+        Ok(receipt?)
     }
 }
 
-fn titled(receipt: Receipt) -> Reply {
-    reply(&Titled { titles: receipt.steps.iter().map(Step::to_string).collect(), value: receipt })
+/// Replies with an answer that holds the receipt, and with the receipt's steps in words.
+pub fn titled<T: Serialize>(receipt: Receipt, answer: impl FnOnce(Receipt) -> T) -> Reply {
+    let titles = receipt.steps.iter().map(Step::to_string).collect();
+    reply(&Titled { titles, value: answer(receipt) })
 }

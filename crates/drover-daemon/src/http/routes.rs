@@ -11,25 +11,25 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use axum::routing::{self, MethodRouter};
 use drover_api::{
-    ACCESS, ALIVE, APPLY, ATTRIBUTES, AUDIT, AccessRequest, Application, AuditEntry, AuditQuery,
-    BACKUP, CAPACITY, CEPH, CHECK, CONDITION, CapacityQuery, CheckQuery, Condition, ContainerImage,
-    ContainerQuery, Cursor, DISK_RULES, DISKS, DOCTOR, DiskQuery, EVENTS, EVIDENCE, Earliest,
-    Empty, EventQuery, Evidence, GROUPS, HISTORY, HOST_CHECKUP, HOST_FACTS, HOST_NEEDS, Holder,
-    HostQuery, IMAGE_PULL, IMAGE_RUNNING, IMAGE_TAGS, INCIDENTS, Image, ImageQuery, Inventory,
-    Issued, JOBS, JobQuery, LINK, LOCAL_HAND_OVER, LOCAL_RESTART, LOCAL_STATUS, LOCAL_STOP, LOCKS,
-    LOGS, LinkRequest, Links, Listed, LogQuery, Logs, MACHINES, MASK, MEMORY, MachineQuery,
-    Masking, MaybeStale, NeedsQuery, OPENAPI, OVERVIEW, Overview, PLACE, PROBE, Page, PlaceQuery,
-    Probed, Probing, REBALANCE, REVOKE, RebalanceQuery, Revocation, SERVICE, SERVICES, SESSION,
-    SIGN_IN, SIGN_OUT, SNAPSHOT, SPEC, SPECS, SSH_PRIVATE_KEY, SSH_PUBLIC_KEY, STATUS, STREAM,
-    ServiceQuery, SignIn, SpecQuery, Suppose, TOKENS, Tags, Titled, TokenRequest, Versioned,
-    WHAT_IF, WHO_AM_I, WHY, WithStale, Within,
+    ACCESS, ADOPT, ALIVE, APPLY, ATTRIBUTES, AUDIT, AccessRequest, Adopted, Adoption, Application,
+    AuditEntry, AuditQuery, BACKUP, CAPACITY, CEPH, CHECK, CONDITION, CapacityQuery, CheckQuery,
+    Condition, ContainerImage, ContainerQuery, Cursor, DISK_RULES, DISKS, DOCTOR, DiskQuery,
+    EVENTS, EVIDENCE, Earliest, Empty, EventQuery, Evidence, GROUPS, HISTORY, HOST_CHECKUP,
+    HOST_FACTS, HOST_NEEDS, Holder, HostQuery, IMAGE_PULL, IMAGE_RUNNING, IMAGE_TAGS, INCIDENTS,
+    Image, ImageQuery, Inventory, Issued, JOBS, JobQuery, LINK, LOCAL_HAND_OVER, LOCAL_RESTART,
+    LOCAL_STATUS, LOCAL_STOP, LOCKS, LOGS, LinkRequest, Links, Listed, LogQuery, Logs, MACHINES,
+    MASK, MEMORY, MachineQuery, Masking, MaybeStale, NeedsQuery, OPENAPI, OVERVIEW, Overview,
+    PLACE, PROBE, Page, PlaceQuery, REBALANCE, REVOKE, RebalanceQuery, Revocation, SERVICE,
+    SERVICES, SESSION, SIGN_IN, SIGN_OUT, SNAPSHOT, SPEC, SPECS, SSH_PRIVATE_KEY, SSH_PUBLIC_KEY,
+    STATUS, STREAM, ServiceQuery, SignIn, SpecQuery, Suppose, TOKENS, Tags, Titled, TokenRequest,
+    Versioned, WHAT_IF, WHO_AM_I, WHY, WithStale, Within,
 };
 use drover_core::schedule::{Capacity, GroupStatus, Placement, Rebalance, Survival};
 use drover_model::Access::{self, Admin, Viewer};
 use drover_model::{
     AttributeList, Checkup, CheckupResult, Contention, Diagnosis, DiskRules, Event, HostFacts,
-    HostNeeds, Incident, Job, MachineStatus, Receipt, ServiceRevision, ServiceStatus, Spec, Status,
-    Submission, Why,
+    HostNeeds, Incident, Job, MachineStatus, Probed, Probing, Receipt, ServiceRevision,
+    ServiceStatus, Spec, Status, Submission, Why,
 };
 use drover_sim::Forecast;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
@@ -38,8 +38,8 @@ use serde_json::Value as Json;
 use super::request::Caller;
 use super::{
     Api, access, adoption, audit, ceph, changes, checkups, disks, doctor, enrolment, evidence,
-    images, local, logs, maintenance, metrics, openapi, overview, questions, reads, status, stream,
-    ui,
+    images, local, logs, maintenance, metrics, openapi, overview, probes, questions, reads, status,
+    stream, ui,
 };
 use crate::maintenance::{builds, certificates, rekeying};
 use crate::setup::{enrol, reconfigure};
@@ -174,6 +174,7 @@ pub fn all() -> Vec<Route> {
         get(JOBS, Token, reads::jobs).query::<JobQuery>().paged().gives::<Listed<Titled<Job>>>("Jobs, oldest first; or one, with its descendants"),
         post(JOBS, Token, changes::submit).for_agents_too().up_to(256).body::<Submission>().gives::<Titled<Receipt>>("Submits or previews a change. The role that it needs depends on the operation"),
         post(APPLY, Token, changes::apply).for_agents_too().up_to(64).body::<Application>().gives::<Titled<Receipt>>("Submits or previews specs in YAML"),
+        post(ADOPT, admin, adoption::adopt).runs_programs().up_to(256).body::<Adoption>().gives::<Titled<Adopted>>("Finds where the new services of these specs run, and submits or previews their adoption"),
         get(LOCKS, viewer, reads::locks).gives::<MaybeStale<Contention>>("The holders of locks, and their waiters"),
         get(MACHINES, viewer, reads::machines).query::<MachineQuery>().gives::<MaybeStale<Vec<MachineStatus>>>("The machines of another system"),
         get(ATTRIBUTES, viewer, reads::attributes).gives::<MaybeStale<AttributeList>>("The hosts' attributes, and where OCF resources run"),
@@ -192,7 +193,7 @@ pub fn all() -> Vec<Route> {
         get(MEMORY, viewer, checkups::memory).query::<HostQuery>().gives::<BTreeMap<String, u64>>("By service, the resident bytes of its processes on a host"),
         get(HOST_NEEDS, viewer, checkups::needs).query::<NeedsQuery>().gives::<MaybeStale<HostNeeds>>("What the cluster needs of a host, which need not have joined"),
         post(HOST_CHECKUP, admin, checkups::check_up).runs_programs().up_to(16).body::<Checkup>().gives::<CheckupResult>("Has a member compare itself with such needs, and perhaps install packages"),
-        post(PROBE, admin, adoption::probe).up_to(16).body::<Probing>().gives::<Vec<Probed>>("Has a host look for services that run without Drover"),
+        post(PROBE, admin, probes::probe).up_to(16).body::<Probing>().gives::<Vec<Probed>>("Has a host look for services that run without Drover"),
         get(SSH_PUBLIC_KEY, viewer, checkups::public_key).gives::<MaybeStale<Option<String>>>("The cluster's public SSH key"),
         get(DISKS, viewer, disks::list).query::<DiskQuery>().gives::<Inventory>("A host's disks"),
         get(DISK_RULES, viewer, disks::rules).query::<HostQuery>().gives::<MaybeStale<DiskRules>>("What the specs and attributes say of a host's disks"),
@@ -223,6 +224,7 @@ pub fn all() -> Vec<Route> {
         get(rekeying::NEXT_KEYS, Member, maintenance::next_keys).for_agents_too(),
         get(builds::BUILD, Member, maintenance::serve).for_agents_too(),
         post(reconfigure::ANNOUNCE, Member, maintenance::heed).for_agents_too().up_to(1),
+        post(adoption::FIND, Member, adoption::find).up_to(256),
         get(SSH_PRIVATE_KEY, Member, checkups::private_key),
         get(LOCAL_STATUS, Member, local::status).for_agents_too(),
         post(LOCAL_RESTART, Member, local::restart),

@@ -49,24 +49,37 @@ fn version(text: &str) -> Result<(String, String), String> {
 
 impl How {
     pub fn submission(&self, operation: Operation) -> Submission {
-        // Hooks and `drover lock` set it.
-        let parent = std::env::var("DROVER_JOB").ok().and_then(|text| job(&text).ok());
-        let why = self.why.clone().unwrap_or_default();
-        let priority = self.priority.unwrap_or(0);
-        let key = self.key.clone().unwrap_or_else(drover_daemon::random_id);
-        let options = JobOptions {
-            why,
-            priority,
-            after: self.after.clone(),
-            parent,
-            versions: self.if_version.iter().cloned().collect(),
-            accept_risk: self.accept_risk,
-        };
         Submission {
             dry_run: self.dry_run,
-            options,
-            ..Submission::new(key, String::new(), operation)
+            options: self.options(),
+            ..Submission::new(self.job_key(), String::new(), operation)
         }
+    }
+
+    pub fn job_key(&self) -> String {
+        self.key.clone().unwrap_or_else(drover_daemon::random_id)
+    }
+
+    pub fn options(&self) -> JobOptions {
+        JobOptions {
+            why: self.why.clone().unwrap_or_default(),
+            priority: self.priority.unwrap_or(0),
+            after: self.after.clone(),
+            // Hooks and `drover lock` set it.
+            parent: std::env::var("DROVER_JOB").ok().and_then(|text| job(&text).ok()),
+            versions: self.if_version.iter().cloned().collect(),
+            accept_risk: self.accept_risk,
+        }
+    }
+
+    /// Whether a risky change needs the user's word.
+    pub fn asks_first(&self) -> bool {
+        !self.yes && !self.dry_run
+    }
+
+    /// The dry run that comes before such a question.
+    pub fn preview(&self) -> Self {
+        Self { dry_run: true, key: None, ..self.clone() }
     }
 }
 

@@ -1,7 +1,8 @@
 //! `apply --adopt`, with an agent whose copies are files.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
+use crate::api::{Web, grant};
 use crate::harness::*;
 
 const AGENT: &str = r#"#!/bin/sh
@@ -133,4 +134,63 @@ fn a_script_that_ignores_the_name_finds_anothers_copy() {
     h1.apply(&spec("old"));
     tells(&h1.feed(3, "apply --adopt -f -", &spec("new")), &["on h1 belongs to old"]);
     assert_eq!(h1.hosts_of("old"), ["h1"]);
+}
+
+/// A service that starts only on a command, and whose copy on a host is the file `NAME.HOST`.
+fn commanded(site: &Site, name: &str, after: &[&str]) -> Value {
+    let on_copy = |verb: &str| {
+        json!(["sh", "-c", format!("{verb} {}.$DROVER_HOST", site.path(name).display())])
+    };
+    let script = json!({"start": on_copy("touch"), "stop": on_copy("rm"), "check": on_copy("ls")});
+    json!({
+        "kind": "Service", "name": name, "topology": "flex", "orchestrate": "no", "after": after,
+        "resources": [{"name": "main", "script": script}],
+    })
+}
+
+#[test]
+fn one_call_to_a_follower_adopts_and_starts_in_one_job() {
+    if !has_etcd() {
+        return;
+    }
+    let site = Site::new();
+    let h1 = site.found("--store etcd");
+    let h2 = site.join(2, "control");
+    let h3 = site.join(3, "agent");
+    let follower = if h1.status()["cluster"]["leader"] == "h1" { &h2 } else { &h1 };
+    ["web.h2", "db.h3"].iter().for_each(|copy| site.write(copy, ""));
+    let specs = json!([
+        commanded(&site, "web", &["db"]),
+        commanded(&site, "db", &[]),
+        commanded(&site, "idle", &[])
+    ]);
+    tells(&h3.feed(3, "apply --adopt -f -", &specs.to_string()), &["h3 is an agent"]);
+
+    let token = grant(follower, "ana admin");
+    let web = Web::of(follower);
+    let adopt = || {
+        let body = json!({"key": "once", "specs": specs}).to_string();
+        let (status, text) = web.send(&token, "POST /v1/adopt", "", &body);
+        assert_eq!(status, 200, "{text}");
+        serde_json::from_str::<Value>(&text).unwrap()
+    };
+    let answer = adopt();
+    let hosts = [0, 1, 2].map(|index| &answer["found"][index]["hosts"]);
+    assert_eq!(json!(hosts), json!([["h2"], ["h3"], []]));
+    tells(&answer["titles"].to_string(), &["start service/db", "start service/web"]);
+    h1.ok(&format!("job wait {}", answer["job"].as_str().unwrap()));
+    assert_eq!([h1.hosts_of("web"), h1.hosts_of("db")], [["h2"], ["h3"]]);
+    assert_eq!(h1.hosts_of("idle"), [""; 0]);
+    tells(&h1.ok("job ls"), &["token:ana"]);
+    assert_eq!(adopt()["job"], answer["job"]);
+    assert_eq!(web.send(&token, "POST /v1/adopt/find", "", "[]").0, 403);
+}
+
+#[test]
+fn a_host_that_does_not_answer_refuses_the_adoption() {
+    let site = Site::new();
+    let h1 = with_copies(&site, "", "", &[("h2", "replica")]);
+    site.host("h3").power_off();
+    tells(&h1.exits(3, "apply --adopt -f db.yaml"), &["cannot tell what runs on h3"]);
+    assert_eq!(h1.status()["services"], json!([]));
 }

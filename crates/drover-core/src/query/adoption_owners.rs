@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use drover_api::{Call, PROBE, Probed, Probing, Sought};
-use drover_model::{Driver, Error, ErrorKind, HostName, Likeness, Resource, ServiceName};
+use drover_model::{Driver, Error, HostName, Likeness, Probing, Resource, ServiceName, Sought};
 
-use crate::Session;
+use crate::ops::refused;
 
 /// No service has this name. A probe that finds a resource under it therefore ignores names.
 const STRANGER: &str = "drover-probe/stranger";
@@ -13,14 +12,18 @@ const STRANGER: &str = "drover-probe/stranger";
 /// By service, the resources that run on one host.
 pub type Owned = BTreeMap<ServiceName, Vec<Resource>>;
 
-/// Refuses resources that another service owns. `found` holds what the new services' probes found
-/// on the host.
-pub async fn ensure_unowned(
-    session: &Session,
-    host: &HostName,
-    owned: &Owned,
-    found: &[Sought],
-) -> Result<(), Error> {
+/// A running resource that is like one of another service. It is that very one if a probe under a
+/// stranger's name finds it too.
+pub struct Contest {
+    pub probing: Probing,
+    /// The answer to the adoption if the probe finds the resource.
+    pub refusal: Error,
+}
+
+/// Refuses resources that another service owns, and returns those that it may own. `found` holds
+/// what the new services' probes found on the host.
+pub fn contests(host: &HostName, owned: &Owned, found: &[Sought]) -> Result<Vec<Contest>, Error> {
+    let mut contests = Vec::new();
     for (index, copy) in found.iter().enumerate() {
         for resource in &copy.resources {
             // OCF resources without parameters can be told apart only by their names.
@@ -36,35 +39,33 @@ pub async fn ensure_unowned(
             });
             let closest = rivals.max_by_key(|(_, likeness)| *likeness == Likeness::Same);
             let Some((owner, likeness)) = closest else { continue };
-            if likeness == Likeness::Same || stranger_finds(session, host, copy, resource).await? {
-                let service = &copy.service;
-                let resource = &resource.name;
-                let why = format!(
-                    "{service} cannot be adopted, as what its resource {resource} finds on {host} belongs to {owner}"
-                );
-                let help = format!(
-                    "nothing was changed; keep only one of the two, or point {resource} at its own copy"
-                );
-                return Err(ErrorKind::Refused.because(why).help(help));
+            let refusal = belongs_to(owner, host, copy, resource);
+            if likeness == Likeness::Same {
+                return Err(refusal);
             }
+            contests.push(Contest { probing: as_stranger(host, copy, resource), refusal });
         }
     }
-    Ok(())
+    Ok(contests)
 }
 
-async fn stranger_finds(
-    session: &Session,
-    host: &HostName,
-    copy: &Sought,
-    resource: &Resource,
-) -> Result<bool, Error> {
+fn belongs_to(owner: &ServiceName, host: &HostName, copy: &Sought, resource: &Resource) -> Error {
+    let service = &copy.service;
+    let resource = &resource.name;
+    let why = format!(
+        "{service} cannot be adopted, as what its resource {resource} finds on {host} belongs to {owner}"
+    );
+    refused(why).help(format!(
+        "nothing was changed; keep only one of the two, or point {resource} at its own copy"
+    ))
+}
+
+fn as_stranger(host: &HostName, copy: &Sought, resource: &Resource) -> Probing {
     let mut resource = resource.clone();
     if let Driver::Ocf(ocf) = &mut resource.driver {
         ocf.instance = None;
     }
     let service = STRANGER.parse().expect("the name is well-formed");
     let sought = Sought { service, resources: vec![resource], secrets: copy.secrets.clone() };
-    let probing = Probing { services: vec![sought], host: host.clone() };
-    let answers: Vec<Probed> = session.client.call(&Call::post(PROBE, &probing)).await?;
-    Ok(answers.iter().any(|answer| !answer.running.is_empty()))
+    Probing { services: vec![sought], host: host.clone() }
 }
