@@ -12,6 +12,7 @@ mod questions;
 mod socket;
 mod survey;
 pub mod tls;
+mod upgrade;
 
 use std::collections::BTreeSet;
 
@@ -30,6 +31,7 @@ pub use overview::*;
 pub use questions::*;
 pub use socket::SocketPath;
 pub use survey::*;
+pub use upgrade::*;
 
 /// The socket's name in the state folder.
 pub const SOCKET: &str = "drover.sock";

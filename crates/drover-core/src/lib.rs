@@ -21,6 +21,7 @@ mod state;
 
 pub use effect::{CommitFailure, Effect, Identity, Input, Readings, StoreTrouble, Ticket};
 pub use node::Node;
+pub use ops::ensure_no_upgrade;
 pub use protocol::{
     Ack, Beat, Call, Directives, Down, Ending, HostConditions, Key, Lease, Memory, Moment,
     Observation, Order, Orders, Phase, Progress, Record, RecoveryReport, Report, Revision, Roster,

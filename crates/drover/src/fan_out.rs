@@ -2,34 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use drover_api::{Call, MaybeStale, STATUS};
-use drover_model::{Error, ErrorKind, HostName, HostNames, Status};
+use drover_api::{Call, STATUS};
+use drover_model::{Error, HostName, HostNames, Status};
 use serde::de::DeserializeOwned;
 use tokio::task::JoinSet;
 
 use crate::Session;
 
 pub const AT_ONCE: usize = 32;
-
-fn stale() -> Error {
-    ErrorKind::Unavailable
-        .because("the cluster has no quorum, or this host cannot reach it")
-        .help("nothing was changed, as what one host last knew is too little to decide from")
-}
-
-impl Session {
-    /// Makes a call and refuses a stale answer, which is not safe to decide from.
-    pub async fn current<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Error> {
-        let seen: MaybeStale<T> = self.client.call(call).await?;
-        if seen.stale { Err(stale()) } else { Ok(seen.value) }
-    }
-
-    /// Fetches the status and refuses a stale one, which may list only the host that was asked.
-    pub async fn current_status(&self) -> Result<Status, Error> {
-        let status: Status = self.client.call(&Call::get(STATUS, &())).await?;
-        if status.stale { Err(stale()) } else { Ok(status) }
-    }
-}
 
 /// The named hosts, which must all exist, or every host if none is named.
 pub async fn hosts_meant(session: &Session, named: Vec<HostName>) -> Result<Vec<HostName>, Error> {

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::locks::wanted_by;
 use crate::commit::{TxnBuilder, size_of};
-use crate::ops::{LONGEST_REASON, refused};
+use crate::ops::{LONGEST_REASON, ensure_no_upgrade, refused};
 use crate::protocol::{Key, Record};
 use crate::state::{ClusterState, OWN, latest_own};
 
@@ -93,6 +93,9 @@ pub fn file(
         }
         own.accept_risk |= job.options.accept_risk;
         own.why = if own.why.is_empty() { job.options.why.clone() } else { own.why.clone() };
+    }
+    if matches!(submission.operation, Operation::Upgrade { .. }) {
+        ensure_no_upgrade(state.jobs.all())?;
     }
     submission.operation.respell_hosts(|| state.host_names())?;
     let job = job_for(state, submission, wall);

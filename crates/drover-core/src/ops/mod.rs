@@ -28,6 +28,7 @@ mod rollback;
 mod rolling;
 mod safeguards;
 mod services;
+mod upgrade;
 
 pub use apply::Revised;
 pub use attributes::revised;
@@ -39,3 +40,4 @@ pub use request::plan;
 pub use rolling::obstacle;
 pub use safeguards::unmet;
 pub use services::{is_aborted_with, is_asked, is_kept_running, parents_first};
+pub use upgrade::ensure_no_upgrade;

@@ -13,6 +13,7 @@ use super::apply::Revised;
 use super::disruption::ensure_rollable;
 use super::edit::Edit;
 use super::plan::{Plan, find_host, find_instance, find_service, refused};
+use super::upgrade::ensure_applicable;
 use crate::commit::budget;
 use crate::protocol::{Grant, Reason};
 use crate::reconcile::service_status;
@@ -368,6 +369,7 @@ pub fn upgrade(snapshot: Snapshot<'_>, services: &[Reimaging]) -> Result<Vec<Ste
     }
     let each = |asked: &Reimaging| {
         let target = Target::of(snapshot, &asked.service)?;
+        ensure_applicable(target.spec, asked)?;
         ensure_rollable(target.spec)?;
         Revised::check(snapshot, Edit::new(vec![target.with_images(&asked.images)], Vec::new()))?;
         Ok(Step::Submit { operation: Operation::Reimage(asked.clone()).into() })

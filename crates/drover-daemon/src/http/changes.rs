@@ -65,6 +65,14 @@ pub async fn apply(request: RequestContext, body: Body) -> Reply {
 }
 
 impl RequestContext {
+    /// Scopes a key to the caller's token, so that no token can reach another's job through it.
+    pub(super) fn scoped_key(&self, key: &str) -> String {
+        match &self.bearer {
+            Some(bearer) => digest(format!("{} {key}", bearer.who).as_bytes()),
+            None => key.to_owned(),
+        }
+    }
+
     /// Submits the job in the caller's name, if the caller may ask for it.
     pub(super) async fn file(&self, mut submission: Submission) -> Result<Receipt, Refusal> {
         if !(1..=200).contains(&submission.key.len()) {
@@ -89,8 +97,7 @@ impl RequestContext {
             return answer;
         }
         if let Some(bearer) = &self.bearer {
-            // The key is scoped to the token, so that no token can reach another's job through it.
-            submission.key = digest(format!("{} {}", bearer.who, submission.key).as_bytes());
+            submission.key = self.scoped_key(&submission.key);
             let rights = bearer.holder.rights.clone();
             let judge = move |cluster: &Inspector<'_>| {
                 let job = |id| cluster.jobs().rfind(|job| job.id == id);

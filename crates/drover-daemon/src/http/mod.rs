@@ -32,6 +32,7 @@ mod routes;
 mod status;
 mod stream;
 mod ui;
+mod upgrade;
 
 use std::net::SocketAddr;
 use std::sync::atomic::AtomicU64;

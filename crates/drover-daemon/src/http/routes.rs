@@ -16,13 +16,15 @@ use drover_api::{
     Condition, ContainerImage, ContainerQuery, Cursor, DISK_RULES, DISKS, DOCTOR, DiskQuery,
     EVENTS, EVIDENCE, Earliest, Empty, EventQuery, Evidence, GROUPS, HISTORY, HOST_CHECKUP,
     HOST_FACTS, HOST_NEEDS, Holder, HostQuery, IMAGE_PULL, IMAGE_RUNNING, IMAGE_TAGS, INCIDENTS,
-    Image, ImageQuery, Inventory, Issued, JOBS, JobQuery, LINK, LOCAL_HAND_OVER, LOCAL_RESTART,
-    LOCAL_STATUS, LOCAL_STOP, LOCKS, LOGS, LinkRequest, Links, Listed, LogQuery, Logs, MACHINES,
-    MASK, MEMORY, MachineQuery, Masking, MaybeStale, NeedsQuery, OPENAPI, OVERVIEW, Overview,
-    PLACE, PROBE, Page, PlaceQuery, REBALANCE, REVOKE, RebalanceQuery, Revocation, SERVICE,
-    SERVICES, SESSION, SIGN_IN, SIGN_OUT, SNAPSHOT, SPEC, SPECS, SSH_PRIVATE_KEY, SSH_PUBLIC_KEY,
-    STATUS, STREAM, ServiceQuery, SignIn, SpecQuery, Suppose, TOKENS, Tags, Titled, TokenRequest,
-    Versioned, WHAT_IF, WHO_AM_I, WHY, WithStale, Within,
+    Image, ImageComparison, ImageQuery, ImageVersions, Inventory, Issued, JOBS, JobQuery, LINK,
+    LOCAL_HAND_OVER, LOCAL_RESTART, LOCAL_STATUS, LOCAL_STOP, LOCKS, LOGS, LinkRequest, Links,
+    Listed, LogQuery, Logs, MACHINES, MASK, MEMORY, MachineQuery, Masking, MaybeStale, NeedsQuery,
+    OPENAPI, OVERVIEW, Overview, PLACE, PROBE, Page, PlaceQuery, REBALANCE, REVOKE, RebalanceQuery,
+    Revocation, SERVICE, SERVICES, SESSION, SIGN_IN, SIGN_OUT, SNAPSHOT, SPEC, SPECS,
+    SSH_PRIVATE_KEY, SSH_PUBLIC_KEY, STATUS, STREAM, ServiceQuery, SignIn, SpecQuery, Suppose,
+    TOKENS, Tags, Titled, TokenRequest, UPGRADE, UPGRADE_CHECK, UPGRADE_VERSIONS, UpgradeGoal,
+    UpgradeReceipt, UpgradeRequest, VersionQuery, Versioned, WHAT_IF, WHO_AM_I, WHY, WithStale,
+    Within,
 };
 use drover_core::schedule::{Capacity, GroupStatus, Placement, Rebalance, Survival};
 use drover_model::Access::{self, Admin, Viewer};
@@ -39,7 +41,7 @@ use super::request::Caller;
 use super::{
     Api, access, adoption, audit, ceph, changes, checkups, disks, doctor, enrolment, evidence,
     images, local, logs, maintenance, metrics, openapi, overview, probes, questions, reads, status,
-    stream, ui,
+    stream, ui, upgrade,
 };
 use crate::maintenance::{builds, certificates, rekeying};
 use crate::setup::{enrol, reconfigure};
@@ -203,6 +205,9 @@ pub fn all() -> Vec<Route> {
         post(IMAGE_PULL, admin, images::pull).runs_programs().body::<ImageQuery>().gives::<Image>("Has a host fetch an image"),
         get(IMAGE_RUNNING, admin, images::running).runs_programs().query::<ContainerQuery>().gives::<ContainerImage>("The image of an instance's container"),
         get(IMAGE_TAGS, admin, images::tags).for_agents_too().runs_programs().query::<ImageQuery>().gives::<Tags>("A repository's tags, on a host and in its registry"),
+        post(UPGRADE, admin, upgrade::start).runs_programs().body::<UpgradeRequest>().gives::<Titled<UpgradeReceipt>>("Pins an image to its digest, and submits or previews the upgrade of services to it"),
+        post(UPGRADE_CHECK, admin, upgrade::check).runs_programs().body::<UpgradeGoal>().gives::<Vec<ImageComparison>>("Pulls an image, and says which containers run it and which are outdated"),
+        get(UPGRADE_VERSIONS, admin, upgrade::list_versions).for_agents_too().runs_programs().query::<VersionQuery>().gives::<ImageVersions>("The tags on offer for the services' images"),
         get(BACKUP, admin, maintenance::backup).gives::<String>("An encrypted backup"),
         post(TOKENS, admin, enrolment::token).body::<TokenRequest>().gives::<drover_api::Token>("Makes a token with which a host joins"),
 
@@ -225,6 +230,7 @@ pub fn all() -> Vec<Route> {
         get(builds::BUILD, Member, maintenance::serve).for_agents_too(),
         post(reconfigure::ANNOUNCE, Member, maintenance::heed).for_agents_too().up_to(1),
         post(adoption::FIND, Member, adoption::find).up_to(256),
+        post(upgrade::PIN, Member, upgrade::pin),
         get(SSH_PRIVATE_KEY, Member, checkups::private_key),
         get(LOCAL_STATUS, Member, local::status).for_agents_too(),
         post(LOCAL_RESTART, Member, local::restart),

@@ -1,7 +1,6 @@
 //! The commands that take services to other images.
 
 use clap::{Args, Subcommand};
-use drover_host::Reference;
 use drover_model::ServiceName;
 
 use super::How;
@@ -22,7 +21,7 @@ pub enum UpgradeCommand {
         /// Those of these services' images [default: all]
         services: Vec<ServiceName>,
         /// Those of this repository instead
-        #[arg(long, value_name = "REPO", value_parser = image, conflicts_with = "services")]
+        #[arg(long, value_name = "REPO", conflicts_with = "services")]
         image: Option<String>,
     },
     /// Pin an image to its digest, and roll it out to one service after another
@@ -49,28 +48,9 @@ pub struct Goal {
     /// The services, in order [default: all with a container of that repository, dependencies first]
     pub services: Vec<ServiceName>,
     /// The new image, for containers of the same repository, or a named service's only container
-    #[arg(long, value_name = "REF", value_parser = image)]
+    #[arg(long, value_name = "REF")]
     pub image: Option<String>,
     /// The new tag, in the repository that the containers have now
-    #[arg(long = "version", value_name = "TAG", value_parser = tag)]
+    #[arg(long = "version", value_name = "TAG")]
     pub tag: Option<String>,
-}
-
-fn is_made_of(text: &str, marks: &str) -> bool {
-    text.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
-}
-
-fn tag(text: &str) -> Result<String, &'static str> {
-    let is_tag = is_made_of(text, "._-") && text.len() <= 128;
-    is_tag.then(|| text.into()).ok_or("write a tag like 1.27; a whole name goes to --image")
-}
-
-fn image(text: &str) -> Result<String, &'static str> {
-    let parts = Reference::of(text);
-    let is_image = is_made_of(parts.repository, "._-/:")
-        && !parts.repository.contains("//")
-        && parts.tag.is_none_or(|other| tag(other).is_ok())
-        && parts.digest.is_none_or(|digest| is_made_of(digest, ":") && digest.contains(':'));
-    is_image.then(|| text.into()).ok_or("write one like docker.io/library/nginx:1.27")
 }

@@ -1,29 +1,39 @@
-//! The `upgrade` commands. They ask the hosts' container engines for what the upgrade job needs.
+//! The `upgrade` commands.
 
-mod choose;
 mod progress;
-mod survey;
-mod versions;
 
-use drover_api::{Call, SPECS};
-use drover_model::{
-    Error, ErrorKind, Job, JobState, Operation, Span, Spec, Specs, Status, Steering, listed, word,
+use std::time::{Duration, Instant};
+
+use drover_api::{
+    Call, ImageComparison, ImageState, ImageVersion, ImageVersions, PinnedImages, UPGRADE,
+    UPGRADE_CHECK, UPGRADE_VERSIONS, UpgradeGoal, UpgradeReceipt, UpgradeRequest, VersionQuery,
+    comma_list,
 };
+use drover_model::{Error, ErrorKind, Job, JobState, ServiceName, Span, Steering, listed, word};
 use serde_json::json;
 
-use self::survey::{Standing, Survey};
 use crate::args::{Goal, How, UpgradeCommand};
-use crate::look::within;
 use crate::out::{BAD, BUSY, FAINT, Failure, GOOD, cell, styled, table};
-use crate::{Session, change, fleet, jobs};
+use crate::{Session, change, fleet, jobs, render};
+
+/// How long the daemon's word that the time ran out may take to arrive.
+const GRACE: Duration = Duration::from_secs(2);
+
+impl From<Goal> for UpgradeGoal {
+    fn from(Goal { services, image, tag }: Goal) -> Self {
+        Self { services, image, version: tag }
+    }
+}
 
 pub async fn upgrade(session: &Session, command: UpgradeCommand) -> Result<(), Failure> {
     let (steering, how) = match command {
-        UpgradeCommand::Check(goal) => return Ok(check_images(session, &goal).await?),
+        UpgradeCommand::Check(goal) => return Ok(check_images(session, goal.into()).await?),
         UpgradeCommand::Ls { services, image } => {
-            return Ok(versions::versions(session, &services, image).await?);
+            return Ok(list_versions(session, &services, image).await?);
         }
-        UpgradeCommand::Start { goal, how } => return start_upgrade(session, &goal, how).await,
+        UpgradeCommand::Start { goal, how } => {
+            return start_upgrade(session, goal.into(), &how).await;
+        }
         UpgradeCommand::Itself(upgrade) => return fleet::upgrade_self(session, upgrade).await,
         UpgradeCommand::Status => return Ok(progress::upgrade_status(session).await?),
         UpgradeCommand::Pause(how) => (Steering::Pause, how),
@@ -43,28 +53,40 @@ async fn latest_upgrade(session: &Session) -> Result<Option<Job>, Error> {
     Ok(upgrades.max_by_key(|job| (job.state == JobState::Running, job.id)))
 }
 
-async fn cluster(session: &Session) -> Result<(Specs, Status), Error> {
-    let specs: Vec<Spec> = session.current(&Call::get(SPECS, &())).await?;
-    Ok((specs.into_iter().collect(), session.current_status().await?))
+async fn list_versions(
+    session: &Session,
+    services: &[ServiceName],
+    image: Option<String>,
+) -> Result<(), Error> {
+    let call = Call::get(UPGRADE_VERSIONS, &VersionQuery { services: comma_list(services), image });
+    let ImageVersions { versions, warnings } = session.client.call(&call).await?;
+    warnings.iter().for_each(|warning| session.out.note(render::warning(warning)));
+    let row = |version: &ImageVersion| {
+        let places = [version.registry.then_some("registry"), version.local.then_some("local")];
+        [
+            cell(&version.repository),
+            cell(&version.tag),
+            cell(listed(places.iter().flatten())),
+            cell(listed(&version.services)),
+        ]
+    };
+    session.out.show(&versions, || {
+        table(["REPOSITORY", "TAG", "WHERE", "USED BY"], versions.iter().map(row))
+    });
+    Ok(())
 }
 
-async fn check_images(session: &Session, goal: &Goal) -> Result<(), Error> {
-    let (specs, status) = cluster(session).await?;
-    let mut survey = Survey::new(session, &specs, &status);
-    let mut rows = Vec::new();
-    for choice in choose::choose(&specs, goal)? {
-        rows.extend(survey.compare(&choice).await?);
-    }
-    rows.retain(|row| row.is_concerned);
+async fn check_images(session: &Session, goal: UpgradeGoal) -> Result<(), Error> {
+    let rows: Vec<ImageComparison> = session.client.call(&Call::post(UPGRADE_CHECK, &goal)).await?;
     let short = |id: &Option<String>| {
         cell(id.iter().flat_map(|text| text.chars().take(12)).collect::<String>())
     };
     let lines = rows.iter().map(|row| {
         let style = match row.state {
-            Standing::Current => GOOD,
-            Standing::Outdated => BUSY,
-            Standing::Stopped => FAINT,
-            Standing::Unknown => BAD,
+            ImageState::Current => GOOD,
+            ImageState::Outdated => BUSY,
+            ImageState::Stopped => FAINT,
+            ImageState::Unknown => BAD,
         };
         [
             cell(&row.service),
@@ -84,30 +106,19 @@ async fn check_images(session: &Session, goal: &Goal) -> Result<(), Error> {
     Ok(())
 }
 
-async fn start_upgrade(session: &Session, goal: &Goal, mut how: How) -> Result<(), Failure> {
-    // A second upgrade would name images that the first is about to replace, and so do nothing.
-    let is_other = |job: &Job| !job.state.has_ended() && how.key.as_ref() != Some(&job.key);
-    if let Some(job) = latest_upgrade(session).await?.filter(is_other) {
-        return Err(ErrorKind::Refused
-            .because(format!("{} has not ended", job.title()))
-            .help("wait for it, or end it with `drover upgrade stop`")
-            .into());
-    }
-    let began = std::time::Instant::now();
-    let pinned = within(how.timeout, async {
-        let (specs, status) = cluster(session).await?;
-        let mut survey = Survey::new(session, &specs, &status);
-        let mut services = Vec::new();
-        for choice in choose::choose(&specs, goal)? {
-            services.push(survey.pin(&choice).await?);
-        }
-        Ok::<_, Error>(services)
-    });
-    let late = ErrorKind::Failed
-        .because("the images were not pinned in time")
-        .help("nothing was changed; give a longer --timeout");
-    let services = pinned.await.ok_or(late)??;
-    how.timeout = how.timeout.map(|span| Span(span.0.saturating_sub(began.elapsed())));
-    let answer = json!({"services": services});
-    change::change_with(session, Operation::Upgrade { services }, how, answer).await
+async fn start_upgrade(session: &Session, goal: UpgradeGoal, how: &How) -> Result<(), Failure> {
+    let began = Instant::now();
+    let request = UpgradeRequest {
+        goal,
+        time_limit: how.timeout,
+        key: how.job_key(),
+        dry_run: how.dry_run,
+        options: how.options(),
+    };
+    let patience = how.timeout.map(|timeout| Span(timeout.0 + GRACE));
+    let call = Call::post(UPGRADE, &request);
+    let UpgradeReceipt { pinned: PinnedImages { services, warnings }, receipt } =
+        change::answered(patience, session.client.call(&call)).await?;
+    warnings.iter().for_each(|warning| session.out.note(render::warning(warning)));
+    change::see_through(session, receipt, how, began, json!({"services": services})).await
 }

@@ -6,8 +6,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use crate::api::{Web, grant};
 use crate::harness::*;
 
 struct Yard {
@@ -212,4 +213,73 @@ fn what_cannot_be_meant_is_refused_before_any_engine_is_asked() {
         tells(&h1.exits(2, &format!("upgrade {line}")), &[told]);
     }
     tells(&h1.exits(3, "upgrade pause"), &["no upgrade is under way"]);
+}
+
+#[test]
+fn of_upgrades_that_are_asked_for_at_once_one_is_admitted() {
+    let Some(yard) = Yard::new() else { return };
+    let h1 = yard.site.found("");
+    let h2 = yard.site.join(2, "agent");
+    yard.build("localhost/box:1", "old");
+    yard.build("localhost/box:2", "new");
+    h1.apply(&yard.service("db", "localhost/box:1", "placement: {hosts: [h1]}"));
+    yard.started(&["db old"]);
+    for line in ["start --version 2", "check", "ls"] {
+        tells(&h2.exits(3, &format!("upgrade {line}")), &["h2 is an agent"]);
+    }
+    let token = grant(&h1, "ana admin");
+    let web = Web::of(&h1);
+    let post = |route: &str, body: Value| {
+        let (status, text) = web.send(&token, &format!("POST {route}"), "", &body.to_string());
+        (status, serde_json::from_str::<Value>(&text).unwrap())
+    };
+    assert_eq!(post("/v1/upgrade/check", json!({"version": "2"})).1[0]["state"], "outdated");
+    let offered = web.get(&token, "/v1/upgrade/versions?services=db");
+    assert_eq!(column(&offered["versions"], "tag"), ["2", "1"]);
+    for wrong in [json!({"key": "k"}), json!({"key": "k", "image": "a", "version": "2"})] {
+        assert_eq!(post("/v1/upgrade", wrong).0, 400);
+    }
+
+    h1.ok("job pause");
+    let start = |key: &str| post("/v1/upgrade", json!({"key": key, "version": "2"}));
+    let keys = ["a", "b", "c"];
+    let answers = std::thread::scope(|scope| {
+        let start = &start;
+        keys.map(|key| scope.spawn(move || start(key))).map(|thread| thread.join().unwrap())
+    });
+    let mut statuses = answers.each_ref().map(|(status, _)| *status);
+    let winner = statuses.iter().position(|status| *status == 200).unwrap();
+    statuses.sort();
+    assert_eq!(statuses, [200, 409, 409], "{answers:?}");
+    let job = &answers[winner].1["job"];
+    h1.ok("job resume");
+    h1.ok(&format!("job wait {}", job.as_str().unwrap()));
+    yard.started(&["db new"]);
+    assert_eq!(&start(keys[winner]).1["job"], job);
+    let other = post("/v1/upgrade", json!({"key": keys[winner], "version": "1"}));
+    assert_eq!(other.1["code"], "key_reused");
+}
+
+#[test]
+fn an_upgrade_that_another_is_ahead_of_is_refused() {
+    let site = Site::new();
+    let h1 = site.found("");
+    h1.apply(
+        "{kind: Service, name: box, topology: flex, replicas: 0,
+          resources: [{name: main, container: {image: 'example.test/box:1'}}]}",
+    );
+    let token = grant(&h1, "ana admin");
+    let web = Web::of(&h1);
+    let upgrade = |tag: &str| {
+        let images = json!({"example.test/box:1": format!("example.test/box:{tag}")});
+        let operation = json!({"upgrade": {"services": [{"service": "box", "images": images}]}});
+        let body = json!({"key": tag, "operation": operation}).to_string();
+        serde_json::from_str::<Value>(&web.send(&token, "POST /v1/jobs", "", &body).1).unwrap()
+    };
+    h1.ok("job pause");
+    let first = upgrade("2");
+    tells(&upgrade("3").to_string(), &["has not ended"]);
+    h1.ok("job resume");
+    h1.ok(&format!("job wait {}", first["job"].as_str().unwrap()));
+    tells(&upgrade("3").to_string(), &["box has none of the images"]);
 }

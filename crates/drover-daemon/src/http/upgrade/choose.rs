@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use drover_api::UpgradeGoal;
 use drover_host::Reference;
 use drover_model::{
     Container, Driver, Error, ErrorKind, Resource, Service, ServiceName, Specs, listed,
 };
-
-use crate::args::Goal;
 
 pub struct Choice<'a> {
     pub service: &'a Service,
@@ -27,9 +26,9 @@ pub fn origin(image: &str) -> &str {
     Reference::of(image).origin()
 }
 
-pub fn choose<'a>(specs: &'a Specs, goal: &Goal) -> Result<Vec<Choice<'a>>, Error> {
+pub fn choose<'a>(specs: &'a Specs, goal: &UpgradeGoal) -> Result<Vec<Choice<'a>>, Error> {
     let mut services = named_or_all(specs, &goal.services)?;
-    match (&goal.image, &goal.tag) {
+    match (&goal.image, &goal.version) {
         _ if !goal.services.is_empty() => {}
         (Some(image), _) => {
             services.retain(|service| {
@@ -39,7 +38,7 @@ pub fn choose<'a>(specs: &'a Specs, goal: &Goal) -> Result<Vec<Choice<'a>>, Erro
         (_, Some(_)) => ensure_one_repository("the services have", &services)?,
         _ => {}
     }
-    if services.is_empty() && (goal.image.is_some() || goal.tag.is_some()) {
+    if services.is_empty() && (goal.image.is_some() || goal.version.is_some()) {
         let of = goal.image.iter().map(|text| format!(" of {}", Reference::of(text).repository));
         return Err(ErrorKind::BadInput
             .because(format!("no service has a container{}", of.collect::<String>()))
@@ -104,7 +103,7 @@ fn ensure_one_repository(who_has: &str, services: &[&Service]) -> Result<(), Err
         .help("say which with --image REPOSITORY:TAG"))
 }
 
-fn targets(service: &Service, goal: &Goal) -> Result<BTreeMap<String, String>, Error> {
+fn targets(service: &Service, goal: &UpgradeGoal) -> Result<BTreeMap<String, String>, Error> {
     let name = &service.name;
     let images = || containers(service).map(|container| &container.image);
     if let Some(new) = &goal.image {
@@ -123,7 +122,7 @@ fn targets(service: &Service, goal: &Goal) -> Result<BTreeMap<String, String>, E
         }
         return Ok(old.into_iter().map(|old| (old.clone(), new.clone())).collect());
     }
-    let Some(tag) = &goal.tag else { return Ok(BTreeMap::new()) };
+    let Some(tag) = &goal.version else { return Ok(BTreeMap::new()) };
     ensure_one_repository(&format!("{name} has"), &[service])?;
     let retagged = |old: &String| match Reference::of(old).repository {
         varying if varying.contains('{') => Err(ErrorKind::Refused
