@@ -3,14 +3,18 @@
 //! Every body is JSON, and every failure is a `drover_model::Error`.
 
 mod access;
+mod adoption;
 mod call;
 mod checkups;
 mod client;
+mod comma_list;
 mod overview;
 mod pool;
+mod questions;
 mod socket;
 mod survey;
 pub mod tls;
+mod upgrade;
 
 use std::collections::BTreeSet;
 
@@ -21,13 +25,17 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use access::*;
+pub use adoption::*;
 pub use call::{Call, decode};
 pub use checkups::*;
 pub use client::{Client, Remote};
+pub use comma_list::{comma_list, parse_comma_list};
 pub use overview::*;
 pub use pool::Pool;
+pub use questions::*;
 pub use socket::SocketPath;
 pub use survey::*;
+pub use upgrade::*;
 
 /// The socket's name in the state folder.
 pub const SOCKET: &str = "drover.sock";

@@ -21,10 +21,14 @@ mod state;
 
 pub use effect::{CommitFailure, Effect, Identity, Input, Readings, StoreTrouble, Ticket};
 pub use node::Node;
+pub use ops::ensure_no_upgrade;
 pub use protocol::{
     Ack, Beat, Call, Directives, Down, Ending, HostConditions, Key, Lease, Memory, Moment,
     Observation, Order, Orders, Phase, Progress, Record, RecoveryReport, Report, Revision, Roster,
     Stamp, Transaction, Turn, Up, Votes, Want,
 };
-pub use query::{Census, ClusterView, Inspector, Outlook, Totals};
+pub use query::{
+    AdoptionSurvey, Census, ClusterView, Examination, HostAnswer, Inspector, Outlook, Totals,
+    capacities,
+};
 pub use state::allocations_in;

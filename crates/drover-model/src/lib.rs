@@ -1,9 +1,11 @@
 //! Specs, observed state, ids and units, and the reading of spec files. No I/O happens here.
 
 mod access;
+mod adoption;
 mod attribute;
 mod checkup;
 mod disk;
+mod doctor;
 mod driver;
 mod error;
 mod event;
@@ -44,9 +46,11 @@ mod volume;
 mod wording;
 mod write;
 
+pub use adoption::*;
 pub use attribute::*;
 pub use checkup::*;
 pub use disk::*;
+pub use doctor::*;
 pub use driver::*;
 pub use error::{Error, ErrorCode, ErrorKind};
 pub use event::{Event, EventKind};

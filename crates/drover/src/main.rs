@@ -2,7 +2,6 @@
 
 mod access;
 mod adopt;
-mod adopt_owners;
 mod args;
 mod attributes;
 mod ceph;
@@ -186,7 +185,7 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
             return Ok(look::why(&session, service).await?);
         }
         Command::Why { service, asking } => {
-            return place::why_in_files(&session, &asking, &service).await;
+            return place::why_in_files(&session, &asking, &service);
         }
         Command::Wait { service, state, timeout } => {
             return Ok(look::wait(&session, service, state, timeout).await?);

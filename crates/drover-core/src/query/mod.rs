@@ -2,10 +2,14 @@
 //!
 //! Nothing here writes.
 
+mod adoption;
+mod adoption_owners;
 mod attributes;
 mod authority;
+mod capacity;
 mod census;
 mod disks;
+mod doctor;
 mod export;
 mod inspector;
 mod jobs;
@@ -14,6 +18,9 @@ mod status;
 mod warnings;
 mod why;
 
+pub use adoption::AdoptionSurvey;
+pub use capacity::capacities;
 pub use census::{Census, Totals};
+pub use doctor::{Examination, HostAnswer};
 pub use inspector::{ClusterView, Inspector};
 pub use readiness::Outlook;

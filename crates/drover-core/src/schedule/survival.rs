@@ -9,7 +9,7 @@ use drover_model::{
 };
 use drover_place::Limit;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::allocations::{Allocations, Moves, Wants};
 use super::feasibility::Refusal;
@@ -22,7 +22,7 @@ const MOST_TRIED: u64 = 100_000;
 const BUNDLES_PER_HOST: u64 = 100;
 const LARGE_FLEET: usize = 32;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Survival {
     pub survivable: bool,
     pub failures: Vec<Loss>,
@@ -34,7 +34,7 @@ pub struct Survival {
     pub unplaced: Vec<ServiceName>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Loss {
     pub lose: String,
     pub stranded: Vec<ServiceName>,
@@ -42,7 +42,7 @@ pub struct Loss {
     pub reasons: Vec<String>,
 }
 
-#[derive(Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Capacity {
     pub size: String,
     pub needs: Amounts,

@@ -5,13 +5,17 @@ mod access;
 mod adoption;
 mod agents;
 mod audit;
+mod ceph;
 mod changes;
 mod checkups;
 mod disks;
+mod doctor;
 mod enrolment;
 mod evidence;
+mod fan_out;
 mod gate;
 mod images;
+mod leader;
 pub mod listen;
 mod local;
 mod logs;
@@ -19,6 +23,7 @@ mod maintenance;
 mod metrics;
 pub mod openapi;
 mod overview;
+mod probes;
 mod questions;
 mod reads;
 mod reply;
@@ -27,6 +32,7 @@ mod routes;
 mod status;
 mod stream;
 mod ui;
+mod upgrade;
 
 use std::net::SocketAddr;
 use std::sync::atomic::AtomicU64;
@@ -38,13 +44,13 @@ use axum::http::StatusCode;
 use axum::middleware::from_fn_with_state;
 use drover_model::ErrorKind;
 
-use adoption::Searches;
 use tokio::sync::watch;
 
 use crate::local::LocalHost;
 use crate::maintenance::LastScan;
 use gate::{Buckets, Policy};
 use listen::Visitors;
+use probes::Searches;
 use reply::{Refusal, no_route};
 use status::SurvivalChecks;
 use ui::Passes;
@@ -68,6 +74,7 @@ pub struct Api {
     /// Where the dashboard is served without TLS, once it has been asked for.
     loopback: tokio::sync::OnceCell<SocketAddr>,
     slow_query: Arc<tokio::sync::Mutex<()>>,
+    examination: tokio::sync::Mutex<()>,
     adoptions: Searches,
     pub visitors: Visitors,
 }
@@ -91,6 +98,7 @@ impl Api {
             sessions: Default::default(),
             loopback: Default::default(),
             slow_query: Default::default(),
+            examination: Default::default(),
             adoptions: Default::default(),
             visitors: Default::default(),
         }

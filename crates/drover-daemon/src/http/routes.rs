@@ -11,24 +11,27 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use axum::routing::{self, MethodRouter};
 use drover_api::{
-    ACCESS, ALIVE, APPLY, ATTRIBUTES, AUDIT, AccessRequest, Application, AuditEntry, AuditQuery,
-    BACKUP, CEPH, CHECK, CONDITION, CheckQuery, Condition, ContainerImage, ContainerQuery, Cursor,
-    DISK_RULES, DISKS, DiskQuery, EVENTS, EVIDENCE, Earliest, Empty, EventQuery, Evidence, HISTORY,
-    HOST_CHECKUP, HOST_FACTS, HOST_NEEDS, Holder, HostQuery, IMAGE_PULL, IMAGE_RUNNING, IMAGE_TAGS,
-    INCIDENTS, Image, ImageQuery, Inventory, Issued, JOBS, JobQuery, LINK, LOCAL_HAND_OVER,
-    LOCAL_RESTART, LOCAL_STATUS, LOCAL_STOP, LOCKS, LOGS, LinkRequest, Links, Listed, LogQuery,
-    Logs, MACHINES, MASK, MEMORY, MachineQuery, Masking, MaybeStale, NeedsQuery, OPENAPI, OVERVIEW,
-    Overview, PROBE, Page, Probed, Probing, REBALANCE, REVOKE, RebalanceQuery, Revocation, SERVICE,
-    SERVICES, SESSION, SIGN_IN, SIGN_OUT, SNAPSHOT, SPEC, SPECS, SSH_PRIVATE_KEY, SSH_PUBLIC_KEY,
-    STATUS, STREAM, ServiceQuery, SignIn, SpecQuery, Suppose, TOKENS, Tags, Titled, TokenRequest,
-    Versioned, WHAT_IF, WHO_AM_I, WHY, Within,
+    ACCESS, ADOPT, ALIVE, APPLY, ATTRIBUTES, AUDIT, AccessRequest, Adopted, Adoption, Application,
+    AuditEntry, AuditQuery, BACKUP, CAPACITY, CEPH, CHECK, CONDITION, CapacityQuery, CheckQuery,
+    Condition, ContainerImage, ContainerQuery, Cursor, DISK_RULES, DISKS, DOCTOR, DiskQuery,
+    EVENTS, EVIDENCE, Earliest, Empty, EventQuery, Evidence, GROUPS, HISTORY, HOST_CHECKUP,
+    HOST_FACTS, HOST_NEEDS, Holder, HostQuery, IMAGE_PULL, IMAGE_RUNNING, IMAGE_TAGS, INCIDENTS,
+    Image, ImageComparison, ImageQuery, ImageVersions, Inventory, Issued, JOBS, JobQuery, LINK,
+    LOCAL_HAND_OVER, LOCAL_RESTART, LOCAL_STATUS, LOCAL_STOP, LOCKS, LOGS, LinkRequest, Links,
+    Listed, LogQuery, Logs, MACHINES, MASK, MEMORY, MachineQuery, Masking, MaybeStale, NeedsQuery,
+    OPENAPI, OVERVIEW, Overview, PLACE, PROBE, Page, PlaceQuery, REBALANCE, REVOKE, RebalanceQuery,
+    Revocation, SERVICE, SERVICES, SESSION, SIGN_IN, SIGN_OUT, SNAPSHOT, SPEC, SPECS,
+    SSH_PRIVATE_KEY, SSH_PUBLIC_KEY, STATUS, STREAM, ServiceQuery, SignIn, SpecQuery, Suppose,
+    TOKENS, Tags, Titled, TokenRequest, UPGRADE, UPGRADE_CHECK, UPGRADE_VERSIONS, UpgradeGoal,
+    UpgradeReceipt, UpgradeRequest, VersionQuery, Versioned, WHAT_IF, WHO_AM_I, WHY, WithStale,
+    Within,
 };
-use drover_core::schedule::{Rebalance, Survival};
+use drover_core::schedule::{Capacity, GroupStatus, Placement, Rebalance, Survival};
 use drover_model::Access::{self, Admin, Viewer};
 use drover_model::{
-    AttributeList, Checkup, CheckupResult, Contention, DiskRules, Event, HostFacts, HostNeeds,
-    Incident, Job, MachineStatus, Receipt, ServiceRevision, ServiceStatus, Spec, Status,
-    Submission, Why,
+    AttributeList, Checkup, CheckupResult, Contention, Diagnosis, DiskRules, Event, HostFacts,
+    HostNeeds, Incident, Job, MachineStatus, Probed, Probing, Receipt, ServiceRevision,
+    ServiceStatus, Spec, Status, Submission, Why,
 };
 use drover_sim::Forecast;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
@@ -36,8 +39,9 @@ use serde_json::Value as Json;
 
 use super::request::Caller;
 use super::{
-    Api, access, adoption, audit, changes, checkups, disks, enrolment, evidence, images, local,
-    logs, maintenance, metrics, openapi, overview, questions, reads, status, stream, ui,
+    Api, access, adoption, audit, ceph, changes, checkups, disks, doctor, enrolment, evidence,
+    images, local, logs, maintenance, metrics, openapi, overview, probes, questions, reads, status,
+    stream, ui, upgrade,
 };
 use crate::maintenance::{builds, certificates, rekeying};
 use crate::setup::{enrol, reconfigure};
@@ -150,7 +154,7 @@ impl Route {
 pub fn all() -> Vec<Route> {
     use Need::*;
     let viewer = Cluster(Viewer);
-let admin = Cluster(Admin);
+    let admin = Cluster(Admin);
     vec![
         get(ALIVE, Nothing, metrics::alive).gives::<bool>("Whether this daemon answers"),
         get("/readyz", Nothing, metrics::ready).gives::<bool>("Whether this host reaches a leader; 503 if not"),
@@ -172,21 +176,26 @@ let admin = Cluster(Admin);
         get(JOBS, Token, reads::jobs).query::<JobQuery>().paged().gives::<Listed<Titled<Job>>>("Jobs, oldest first; or one, with its descendants"),
         post(JOBS, Token, changes::submit).for_agents_too().up_to(256).body::<Submission>().gives::<Titled<Receipt>>("Submits or previews a change. The role that it needs depends on the operation"),
         post(APPLY, Token, changes::apply).for_agents_too().up_to(64).body::<Application>().gives::<Titled<Receipt>>("Submits or previews specs in YAML"),
+        post(ADOPT, admin, adoption::adopt).runs_programs().up_to(256).body::<Adoption>().gives::<Titled<Adopted>>("Finds where the new services of these specs run, and submits or previews their adoption"),
         get(LOCKS, viewer, reads::locks).gives::<MaybeStale<Contention>>("The holders of locks, and their waiters"),
         get(MACHINES, viewer, reads::machines).query::<MachineQuery>().gives::<MaybeStale<Vec<MachineStatus>>>("The machines of another system"),
         get(ATTRIBUTES, viewer, reads::attributes).gives::<MaybeStale<AttributeList>>("The hosts' attributes, and where OCF resources run"),
         get(SNAPSHOT, viewer, reads::snapshot).gives::<MaybeStale<Json>>("The stored records, without secrets. Their shape may change"),
-        post(WHAT_IF, viewer, questions::what_if).for_agents_too().body::<Suppose>().gives::<Forecast>("Simulates a failure"),
-        get(CHECK, viewer, questions::check).query::<CheckQuery>().gives::<Survival>("Whether the loss of each host, rack or zone can be survived"),
-        get(REBALANCE, viewer, questions::rebalance).query::<RebalanceQuery>().gives::<Rebalance>("The moves that would even out the load"),
-        get(CEPH, viewer, questions::ceph_status).gives::<Json>("Ceph's services and daemons, and its own `ceph status`"),
-        post(CEPH, admin, questions::ceph).up_to(1).body::<Json>().gives::<Json>("Does what a `drover ceph` command does"),
+        post(WHAT_IF, viewer, questions::what_if).for_agents_too().up_to(256).body::<Suppose>().gives::<WithStale<Forecast>>("Simulates a failure, or an apply"),
+        get(PLACE, viewer, questions::place).query::<PlaceQuery>().gives::<MaybeStale<Placement>>("Where the services would go, or which specs are in conflict"),
+        get(CAPACITY, viewer, questions::capacity).query::<CapacityQuery>().gives::<MaybeStale<Vec<Capacity>>>("How many more instances of each size would fit"),
+        get(GROUPS, viewer, questions::groups).gives::<MaybeStale<Vec<GroupStatus>>>("The groups, their hosts, and whether their rules hold"),
+        get(CHECK, viewer, questions::check).query::<CheckQuery>().gives::<WithStale<Survival>>("Whether the loss of each host, rack or zone can be survived"),
+        get(REBALANCE, viewer, questions::rebalance).query::<RebalanceQuery>().gives::<WithStale<Rebalance>>("The moves that would even out the load"),
+        get(DOCTOR, viewer, doctor::doctor).gives::<Diagnosis>("What would hurt in a failure, each with its remedy"),
+        get(CEPH, viewer, ceph::status).gives::<Json>("Ceph's services and daemons, and its own `ceph status`"),
+        post(CEPH, admin, ceph::command).up_to(1).body::<Json>().gives::<Json>("Does what a `drover ceph` command does"),
 
         get(HOST_FACTS, viewer, checkups::facts).query::<HostQuery>().gives::<HostFacts>("A host's facts"),
         get(MEMORY, viewer, checkups::memory).query::<HostQuery>().gives::<BTreeMap<String, u64>>("By service, the resident bytes of its processes on a host"),
         get(HOST_NEEDS, viewer, checkups::needs).query::<NeedsQuery>().gives::<MaybeStale<HostNeeds>>("What the cluster needs of a host, which need not have joined"),
         post(HOST_CHECKUP, admin, checkups::check_up).runs_programs().up_to(16).body::<Checkup>().gives::<CheckupResult>("Has a member compare itself with such needs, and perhaps install packages"),
-        post(PROBE, admin, adoption::probe).up_to(16).body::<Probing>().gives::<Vec<Probed>>("Has a host look for services that run without Drover"),
+        post(PROBE, admin, probes::probe).up_to(16).body::<Probing>().gives::<Vec<Probed>>("Has a host look for services that run without Drover"),
         get(SSH_PUBLIC_KEY, viewer, checkups::public_key).gives::<MaybeStale<Option<String>>>("The cluster's public SSH key"),
         get(DISKS, viewer, disks::list).query::<DiskQuery>().gives::<Inventory>("A host's disks"),
         get(DISK_RULES, viewer, disks::rules).query::<HostQuery>().gives::<MaybeStale<DiskRules>>("What the specs and attributes say of a host's disks"),
@@ -196,6 +205,9 @@ let admin = Cluster(Admin);
         post(IMAGE_PULL, admin, images::pull).runs_programs().body::<ImageQuery>().gives::<Image>("Has a host fetch an image"),
         get(IMAGE_RUNNING, admin, images::running).runs_programs().query::<ContainerQuery>().gives::<ContainerImage>("The image of an instance's container"),
         get(IMAGE_TAGS, admin, images::tags).for_agents_too().runs_programs().query::<ImageQuery>().gives::<Tags>("A repository's tags, on a host and in its registry"),
+        post(UPGRADE, admin, upgrade::start).runs_programs().body::<UpgradeRequest>().gives::<Titled<UpgradeReceipt>>("Pins an image to its digest, and submits or previews the upgrade of services to it"),
+        post(UPGRADE_CHECK, admin, upgrade::check).runs_programs().body::<UpgradeGoal>().gives::<Vec<ImageComparison>>("Pulls an image, and says which containers run it and which are outdated"),
+        get(UPGRADE_VERSIONS, admin, upgrade::list_versions).for_agents_too().runs_programs().query::<VersionQuery>().gives::<ImageVersions>("The tags on offer for the services' images"),
         get(BACKUP, admin, maintenance::backup).gives::<String>("An encrypted backup"),
         post(TOKENS, admin, enrolment::token).body::<TokenRequest>().gives::<drover_api::Token>("Makes a token with which a host joins"),
 
@@ -217,6 +229,8 @@ let admin = Cluster(Admin);
         get(rekeying::NEXT_KEYS, Member, maintenance::next_keys).for_agents_too(),
         get(builds::BUILD, Member, maintenance::serve).for_agents_too(),
         post(reconfigure::ANNOUNCE, Member, maintenance::heed).for_agents_too().up_to(1),
+        post(adoption::FIND, Member, adoption::find).up_to(256),
+        post(upgrade::PIN, Member, upgrade::pin),
         get(SSH_PRIVATE_KEY, Member, checkups::private_key),
         get(LOCAL_STATUS, Member, local::status).for_agents_too(),
         post(LOCAL_RESTART, Member, local::restart),
