@@ -110,8 +110,10 @@ impl<'a> Survey<'a> {
         let mut aimed = (*service).clone();
         let overrides = aimed.overrides.iter_mut().flat_map(|entry| &mut entry.resources);
         for resource in aimed.resources.iter_mut().chain(overrides) {
-            if let Driver::Container(Container { image, .. }) = &mut resource.driver {
-                *image = targets.get(image).unwrap_or(image).clone();
+            if let Driver::Container(container) = &mut resource.driver
+                && let Some(new) = targets.get(&container.image)
+            {
+                container.image = new.clone();
             }
         }
         let mut rows = Vec::new();
