@@ -106,7 +106,8 @@ fn a_failover_waits_for_no_first_starts() {
         specs.join(", ")
     )));
     assert_eq!(report.violations, []);
-    let starts = report.timeline.iter().filter(|entry| entry.text.contains(" is starting on "));
+    let since_apply = report.timeline.iter().skip_while(|entry| entry.seconds < 5.0);
+    let starts = since_apply.filter(|entry| entry.text.contains(" is starting on "));
     let starts: Vec<_> = starts.map(|entry| entry.text.starts_with("z-db")).collect();
     assert_eq!(starts.len(), 601, "{report}");
     let earlier = starts.iter().position(|is_failover| *is_failover);

@@ -91,7 +91,7 @@ mod tests {
     fn actions_take_turns_but_a_failover_waits_for_none_and_hung_ones_make_way() {
         let runner = |epoch: u64| {
             let order = json!({
-                "instance": format!("s{epoch}#0"), "epoch": epoch, "want": {"run": "b"},
+                "instance": {"service": format!("s{epoch}"), "number": 0}, "epoch": epoch, "want": {"run": "b"},
                 "resources": [{"name": "main", "process": {"command": ["a"]}}],
                 "frozen": false, "secrets": {}, "urgent": epoch == 100,
             });

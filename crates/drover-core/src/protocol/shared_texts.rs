@@ -71,7 +71,7 @@ mod tests {
             let env = json!({"LONG": long, "OWN": own});
             let resource = json!({"name": "main", "process": {"command": ["a"], "env": env}});
             let order = json!({
-                "instance": "web#0", "epoch": 1, "want": "stop", "frozen": false,
+                "instance": {"service": "web", "number": 0}, "epoch": 1, "want": "stop", "frozen": false,
                 "resources": [resource], "secrets": {"tls/key": long},
             });
             serde_json::from_value(order).unwrap()

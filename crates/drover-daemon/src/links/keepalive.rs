@@ -44,18 +44,19 @@ impl Keepalive {
 }
 
 async fn repeat(mut last: watch::Receiver<Last>) {
-    let mut left = 0;
-    loop {
+    while last.changed().await.is_ok() {
         let Last { votes, links, fail_after } = last.borrow_and_update().clone();
-        let pause = if left > 0 { fail_after / PAUSE_DIVISOR } else { Duration::MAX };
-        match timeout(pause, last.changed()).await {
-            Ok(Ok(())) => left = MOST_REPEATS,
-            Ok(Err(_)) => return,
-            Err(_) => {
-                left -= u32::from(left > 0);
-                let frame = frame::encode(&Up::Votes(votes));
-                links.iter().for_each(|link| drop(link.try_send(frame.clone())));
+        let frame = frame::encode(&Up::Votes(votes));
+        for _ in 0..MOST_REPEATS {
+            if timeout(fail_after / PAUSE_DIVISOR, last.changed()).await.is_ok() {
+                last.mark_changed();
+                break;
             }
+            links.iter().for_each(|link| drop(link.try_send(frame.clone())));
+        }
+        // The core has ended.
+        if last.has_changed().is_err() {
+            return;
         }
     }
 }
@@ -74,7 +75,8 @@ mod tests {
 
         let expected = frame::encode(&Up::Votes(Votes { leads: Some(7), ..Votes::default() }));
         for _ in 0..MOST_REPEATS {
-            assert_eq!(sent.recv().await, Some(expected.clone()));
+            let repeat = timeout(Duration::from_secs(30), sent.recv()).await;
+            assert_eq!(repeat, Ok(Some(expected.clone())));
         }
         assert!(timeout(Duration::from_millis(50), sent.recv()).await.is_err());
     }
