@@ -62,6 +62,8 @@ fn a_viewer_may_suppose_an_apply_and_nothing_is_stored() {
     assert_eq!(forecast["services"][2]["hosts"], json!(["h2"]));
     let huge = "{kind: Service, name: huge, needs: {slots: 9}}";
     tells(&h2.feed(0, "what-if --apply -", huge), &["Refused:", "huge"]);
+    let many = "{kind: Service, name: many, topology: flex, replicas: 2000}";
+    tells(&h2.feed(2, "what-if --apply -", many), &["2000 instances", "drover export"]);
     assert_eq!(h1.ok("export"), export);
 }
 
