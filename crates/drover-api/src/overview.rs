@@ -25,6 +25,13 @@ pub struct Within {
     pub namespace: Option<String>,
 }
 
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Brevity {
+    /// Leave out the hosts and the services, which is quick in a cluster of any size.
+    #[serde(default, skip_serializing_if = "drover_model::is_default")]
+    pub brief: bool,
+}
+
 impl Within {
     /// Whether the spec passes the filter. A spec outside any namespace passes only if there is
     /// none.

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use drover_api::{Call, JOBS, LOCAL_STATUS, LOCAL_STOP, SPECS, STATUS, ServiceQuery};
+use drover_api::{Brevity, Call, JOBS, LOCAL_STATUS, LOCAL_STOP, SPECS, STATUS, ServiceQuery};
 
 use drover_model::{
     Bookkeeping, Change, DiskTask, Error, ErrorKind, Operation, Receipt, ServiceName, Span, Spec,
@@ -101,7 +101,8 @@ pub async fn apply(
     // Show the warnings now, when a mistake in the fencing is cheapest to fix.
     if changes
         && !session.out.json
-        && let Ok(status) = session.client.call::<Status>(&Call::get(STATUS, &())).await
+        && let Ok(status) =
+            session.client.call::<Status>(&Call::get(STATUS, &Brevity { brief: true })).await
     {
         status.warnings.iter().for_each(|warning| session.out.note(render::warning(warning)));
     }

@@ -136,7 +136,7 @@ impl Runner {
     /// runner is never idle, nor is one that acts in concert with a primary.
     pub fn is_idle(&self) -> bool {
         let Persisted { order, ending, was_up, .. } = &self.persisted;
-        *was_up
+        (*was_up || (self.slots.is_empty() && !self.is_probe()))
             && ending.is_none()
             && self.busy.is_none()
             && self.all(Condition::Up)

@@ -40,20 +40,18 @@ impl Inspector<'_> {
 
     /// The status without the services.
     pub fn outline_with(&self, outlook: &Outlook) -> Status {
-        let mut status = self.outline();
-        status.warnings.extend(self.missing_agent_warnings(outlook));
-        status
+        Status { hosts: self.host_statuses(), ..self.brief_with(outlook) }
     }
 
-    /// The warnings that `outline_with` gives.
-    pub fn warnings_with(&self, outlook: &Outlook) -> Vec<String> {
-        self.warnings().into_iter().chain(self.missing_agent_warnings(outlook)).collect()
-    }
-
-    fn missing_agent_warnings(&self, outlook: &Outlook) -> impl Iterator<Item = String> {
+    /// The status without the hosts and the services.
+    pub fn brief_with(&self, outlook: &Outlook) -> Status {
+        let mut status = self.brief();
         let me = &self.snapshot.detector.me;
         let missing = outlook.missing_agents.iter();
-        missing.map(move |agent| format!("the fence agent {agent} is not installed on {me}"))
+        status.warnings.extend(
+            missing.map(|agent| format!("the fence agent {agent} is not installed on {me}")),
+        );
+        status
     }
 
     /// The status of these services, without those that are gone. `names` must be sorted.

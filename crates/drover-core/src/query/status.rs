@@ -14,7 +14,7 @@ use crate::snapshot::describe;
 impl<'a> Inspector<'a> {
     pub fn status(&self) -> Status {
         let services = self.service_names().map(|service| service_status(self.snapshot, service));
-        Status { services: services.collect(), ..self.outline() }
+        Status { hosts: self.host_statuses(), services: services.collect(), ..self.brief() }
     }
 
     /// The services that Drover runs, or has yet to stop, in order.
@@ -42,8 +42,7 @@ impl<'a> Inspector<'a> {
         hosts.map(move |(host, member)| (host, snapshot.host_state(host), member.cordon.is_some()))
     }
 
-    /// The status without the services.
-    pub(super) fn outline(&self) -> Status {
+    pub(super) fn host_statuses(&self) -> Vec<HostStatus> {
         let snapshot = self.snapshot;
         let state = self.snapshot.state;
         let host = |(name, member): (&HostName, &Member)| HostStatus {
@@ -54,6 +53,11 @@ impl<'a> Inspector<'a> {
             fence: snapshot.fence_methods(name).iter().map(describe).collect(),
             cordon: member.cordon,
         };
+        state.hosts().map(host).collect()
+    }
+
+    /// The status without the hosts and the services.
+    pub(super) fn brief(&self) -> Status {
         Status {
             cluster: ClusterStatus {
                 leader: self.leader.cloned(),
@@ -61,7 +65,7 @@ impl<'a> Inspector<'a> {
                 removed: false,
             },
             stale: self.is_stale(),
-            hosts: state.hosts().map(host).collect(),
+            hosts: Vec::new(),
             services: Vec::new(),
             warnings: self.warnings(),
             freezes: self.freezes(),

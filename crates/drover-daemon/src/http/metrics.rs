@@ -196,7 +196,7 @@ async fn of_cluster(api: &Arc<Api>) -> Result<Text, Error> {
         );
         text.hosts(cluster);
         text.services(totals);
-        let warnings = cluster.warnings_with(outlook).len() + own_warnings.len();
+        let warnings = cluster.brief_with(outlook).warnings.len() + own_warnings.len();
         text.single("warnings", "Warnings in the status.", warnings as f64);
         text
     };

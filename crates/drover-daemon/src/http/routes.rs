@@ -12,19 +12,19 @@ use axum::response::Response;
 use axum::routing::{self, MethodRouter};
 use drover_api::{
     ACCESS, ADOPT, ALIVE, APPLY, ATTRIBUTES, AUDIT, AccessRequest, Adopted, Adoption, Application,
-    AuditEntry, AuditQuery, BACKUP, CAPACITY, CEPH, CHECK, CONDITION, CapacityQuery, CheckQuery,
-    Condition, ContainerImage, ContainerQuery, Cursor, DISK_RULES, DISKS, DOCTOR, DiskQuery,
-    EVENTS, EVIDENCE, Earliest, Empty, EventQuery, Evidence, GROUPS, HISTORY, HOST_CHECKUP,
-    HOST_FACTS, HOST_NEEDS, Holder, HostQuery, IMAGE_PULL, IMAGE_RUNNING, IMAGE_TAGS, INCIDENTS,
-    Image, ImageComparison, ImageQuery, ImageVersions, Inventory, Issued, JOBS, JobQuery, LINK,
-    LOCAL_HAND_OVER, LOCAL_RESTART, LOCAL_STATUS, LOCAL_STOP, LOCKS, LOGS, LinkRequest, Links,
-    Listed, LogQuery, Logs, MACHINES, MASK, MEMORY, MachineQuery, Masking, MaybeStale, NeedsQuery,
-    OPENAPI, OVERVIEW, Overview, PLACE, PROBE, Page, PlaceQuery, REBALANCE, REVOKE, RebalanceQuery,
-    Revocation, SERVICE, SERVICES, SESSION, SIGN_IN, SIGN_OUT, SNAPSHOT, SPEC, SPECS,
-    SSH_PRIVATE_KEY, SSH_PUBLIC_KEY, STATUS, STREAM, ServiceQuery, SignIn, SpecQuery, Suppose,
-    TOKENS, Tags, Titled, TokenRequest, UPGRADE, UPGRADE_CHECK, UPGRADE_VERSIONS, UpgradeGoal,
-    UpgradeReceipt, UpgradeRequest, VersionQuery, Versioned, WHAT_IF, WHO_AM_I, WHY, WithStale,
-    Within,
+    AuditEntry, AuditQuery, BACKUP, Brevity, CAPACITY, CEPH, CHECK, CONDITION, CapacityQuery,
+    CheckQuery, Condition, ContainerImage, ContainerQuery, Cursor, DISK_RULES, DISKS, DOCTOR,
+    DiskQuery, EVENTS, EVIDENCE, Earliest, Empty, EventQuery, Evidence, GROUPS, HISTORY,
+    HOST_CHECKUP, HOST_FACTS, HOST_NEEDS, Holder, HostQuery, IMAGE_PULL, IMAGE_RUNNING, IMAGE_TAGS,
+    INCIDENTS, Image, ImageComparison, ImageQuery, ImageVersions, Inventory, Issued, JOBS,
+    JobQuery, LINK, LOCAL_HAND_OVER, LOCAL_RESTART, LOCAL_STATUS, LOCAL_STOP, LOCKS, LOGS,
+    LinkRequest, Links, Listed, LogQuery, Logs, MACHINES, MASK, MEMORY, MachineQuery, Masking,
+    MaybeStale, NeedsQuery, OPENAPI, OVERVIEW, Overview, PLACE, PROBE, Page, PlaceQuery, REBALANCE,
+    REVOKE, RebalanceQuery, Revocation, SERVICE, SERVICES, SESSION, SIGN_IN, SIGN_OUT, SNAPSHOT,
+    SPEC, SPECS, SSH_PRIVATE_KEY, SSH_PUBLIC_KEY, STATUS, STREAM, ServiceQuery, SignIn, SpecQuery,
+    Suppose, TOKENS, Tags, Titled, TokenRequest, UPGRADE, UPGRADE_CHECK, UPGRADE_VERSIONS,
+    UpgradeGoal, UpgradeReceipt, UpgradeRequest, VersionQuery, Versioned, WHAT_IF, WHO_AM_I, WHY,
+    WithStale, Within,
 };
 use drover_core::schedule::{Capacity, GroupStatus, Placement, Rebalance, Survival};
 use drover_model::Access::{self, Admin, Viewer};
@@ -161,7 +161,7 @@ pub fn all() -> Vec<Route> {
         get("/metrics", viewer, metrics::metrics).writes("text/plain", "Metrics for Prometheus"),
         get(OPENAPI, Nothing, openapi::serve).gives::<Json>("This API's OpenAPI document"),
 
-        get(STATUS, Token, status::status).query::<Within>().gives::<Status>("The hosts and the services"),
+        get(STATUS, Token, status::status).query::<Within>().query::<Brevity>().gives::<Status>("The hosts and the services"),
         get(OVERVIEW, Token, overview::overview).query::<Within>().gives::<Overview>("What is wrong, whether failover would work, and each host's load"),
         get(SERVICES, Token, overview::services).paged().gives::<Listed<ServiceStatus>>("The services"),
         get(SERVICE, Service, reads::service).query::<ServiceQuery>().gives::<MaybeStale<ServiceStatus>>("One service"),

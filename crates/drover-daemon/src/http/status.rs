@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use axum::extract::State;
-use drover_api::Within;
+use drover_api::{Brevity, Within};
 use drover_core::schedule::{Survival, survival};
 use drover_core::{Inspector, Outlook, Revision, Totals};
 use drover_model::{Error, HostName, HostState, Status};
@@ -97,6 +97,15 @@ pub async fn own_status(api: &Arc<Api>, within: &Within) -> Result<Option<Status
     Ok(Some(status))
 }
 
+async fn brief_status(api: &Api, within: &Within) -> Result<Option<Status>, Error> {
+    let brief = |cluster: &Inspector<'_>| {
+        cluster.brief_with(&Outlook { survival: None, missing_agents: missing_agents_of(cluster) })
+    };
+    let Some(mut status) = api.local.inspected(brief).await? else { return Ok(None) };
+    complete(api, within, &mut status).await?;
+    Ok(Some(status))
+}
+
 /// Adds this daemon's own warnings, and takes out what lies outside the caller's namespace.
 pub async fn complete(api: &Api, within: &Within, status: &mut Status) -> Result<(), Error> {
     let (warnings, is_removed) = own_warnings(api).await?;
@@ -149,7 +158,11 @@ pub async fn status(request: RequestContext) -> Reply {
         Some(answer) => return Ok(answer?.into()),
         None => {}
     }
-    match own_status(&request.api, &within).await? {
+    let status = match request.query()? {
+        Brevity { brief: true } => brief_status(&request.api, &within).await?,
+        Brevity { brief: false } => own_status(&request.api, &within).await?,
+    };
+    match status {
         Some(status) => reply(&status),
         None if may_fall_back => local::status(State(request.api)).await,
         None => Err(no_store().into()),

@@ -197,7 +197,7 @@ impl Trial {
 
     fn submit(&self, text: &str) {
         fs::write(format!("{FOLDER}/crowd/specs.yaml"), text).expect("it should be writable");
-        self.leader().drover(&format!("apply --yes --detach --json -f {FOLDER}/crowd/specs.yaml"));
+        self.leader().drover(&format!("apply --yes --detach -f {FOLDER}/crowd/specs.yaml"));
     }
 
     pub fn apply(&self, text: &str, instances: usize) {
