@@ -49,10 +49,11 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
 
 fn replay(scenario: &Scenario) -> Result<bool, Box<dyn Error>> {
     let report = run(scenario);
+    print!("{report}");
     if report.violations.is_empty() {
-        print!("{report}");
         return Ok(true);
     }
+    println!("\nThe same violation, shrunk:");
     let short = shrink(scenario.clone());
     println!("{}\n{}", run(&short), short.to_yaml());
     Ok(false)

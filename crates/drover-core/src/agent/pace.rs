@@ -70,7 +70,7 @@ mod tests {
 
     use super::*;
     use crate::agent::runner::Permissions;
-    use crate::protocol::Persisted;
+    use crate::protocol::{Ending, Persisted};
 
     /// Gives each runner a turn at that second, and returns the epochs whose actions were launched.
     fn launched(runners: &mut BTreeMap<Epoch, Runner>, second: u64) -> Vec<u64> {
@@ -87,19 +87,48 @@ mod tests {
         turn.effects.into_iter().map(epoch).collect()
     }
 
-    #[test]
-    fn actions_take_turns_but_a_failover_waits_for_none_and_hung_ones_make_way() {
+    /// A hundred runners, of which the last has these keys in its order.
+    fn runners(keys: serde_json::Value) -> BTreeMap<Epoch, Runner> {
         let runner = |epoch: u64| {
-            let order = json!({
-                "instance": {"service": format!("s{epoch}"), "number": 0}, "epoch": epoch, "want": {"run": "b"},
+            let mut order = json!({
+                "instance": {"service": format!("s{epoch}"), "number": 0},
                 "resources": [{"name": "main", "process": {"command": ["a"]}}],
-                "frozen": false, "secrets": {}, "urgent": epoch == 100,
+                "epoch": epoch, "want": {"run": "b"}, "frozen": false, "secrets": {},
             });
+            for (key, value) in keys.as_object().unwrap().iter().filter(|_| epoch == 100) {
+                order[key] = value.clone();
+            }
             (Epoch(epoch), Runner::new(Persisted::new(serde_json::from_value(order).unwrap())))
         };
-        let mut runners = (1..=100).map(runner).collect();
+        (1..=100).map(runner).collect()
+    }
+
+    #[test]
+    fn actions_take_turns_but_a_failover_waits_for_none_and_hung_ones_make_way() {
+        let mut runners = runners(json!({"urgent": true}));
         assert_eq!(launched(&mut runners, 0), Vec::from_iter((1..=32).chain([100])));
         assert_eq!(launched(&mut runners, 1), [0; 0]);
         assert_eq!(launched(&mut runners, 2), Vec::from_iter(33..=64));
+    }
+
+    #[test]
+    fn a_leased_instance_that_is_to_stop_waits_for_none() {
+        let mut runners = runners(json!({"lease": {"serial": 1, "length": "9s"}}));
+        assert!(!launched(&mut runners, 0).contains(&100));
+        runners.values_mut().for_each(|runner| runner.end(Ending::Ordered));
+        assert_eq!(launched(&mut runners, 1), [100]);
+    }
+
+    #[test]
+    fn data_is_not_destroyed_after_the_order_for_that_has_ended() {
+        for is_withdrawn in [false, true] {
+            let mut runners = runners(json!({"want": {"errand": ["b", "unprovision"]}}));
+            assert!(!launched(&mut runners, 0).contains(&100));
+            if is_withdrawn {
+                runners.get_mut(&Epoch(100)).unwrap().end(Ending::Ordered);
+            }
+            let later = (1..9).flat_map(|second| launched(&mut runners, second));
+            assert_eq!(Vec::from_iter(later).contains(&100), !is_withdrawn);
+        }
     }
 }

@@ -156,7 +156,7 @@ impl Runner {
         order.urgent
             || fault.is_some()
             || order.instance.part == Part::Primary
-            || *ending == Some(Ending::LeaseLapsed)
+            || (ending.is_some() && order.lease.is_some())
     }
 
     pub fn launch(&mut self, turn: &mut Turn<Effect>) {
@@ -251,6 +251,11 @@ impl Runner {
                 self.busy = None;
                 self.slots[index].condition = Condition::Dirty;
             }
+        }
+        // Provisioning that is under way is left to finish, but none begins after the order ends.
+        if self.persisted.ending.is_some() && self.is_provisioning() && self.queued.take().is_some()
+        {
+            self.busy = None;
         }
         self.abandon_lost_primary();
         if self.busy.is_none()

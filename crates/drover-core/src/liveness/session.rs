@@ -23,6 +23,8 @@ pub struct HostSession {
     pub links: BTreeMap<IpAddr, Moment>,
     /// The host's guard, not its daemon, sent the last heartbeat.
     pub is_proxied: bool,
+    /// When its daemon last sent one.
+    pub daemon_heard: Option<Moment>,
     pub last_ack: Moment,
     /// The revision of the orders that the host holds.
     pub orders: Revision,
@@ -68,6 +70,7 @@ impl HostSession {
         self.links.extend(link.map(|link| (link, now)));
         self.is_proxied = beat.daemon.is_none();
         let Some(progress) = &beat.daemon else { return false };
+        self.daemon_heard = Some(now);
         self.orders = progress.orders;
         self.missed_orders = progress.missed_orders;
         self.stamp < Some(progress.reported)

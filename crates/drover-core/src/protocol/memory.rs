@@ -21,6 +21,12 @@ pub struct Memory {
     pub(crate) runners: SharedMap<Epoch, Persisted>,
 }
 
+impl Memory {
+    pub fn has_shared_texts(&self) -> bool {
+        self.runners.values().any(|runner| runner.order.texts().any(is_shared))
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 struct StoredMemory {
     boot: Boot,

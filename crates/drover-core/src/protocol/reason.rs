@@ -70,6 +70,8 @@ pub enum Reason {
     Unchecked(Fault),
     #[display("{_0} is silent, so its state there is unknown")]
     Unheard(HostName),
+    #[display("the daemon of {_0} is away, so nothing checks it there")]
+    Unwatched(HostName),
     #[display("the last run of {_0} failed on {_1}: {_2}")]
     RunFailed(ResourceName, HostName, String),
     #[display("it requires {_0}, which has failed on {_1}, and no other host can take it")]
@@ -244,7 +246,7 @@ impl Reason {
             Self::GivingUp(..) => ReasonCode::FailingOver,
             Self::StandbyExhausted(..) => ReasonCode::StandbyOutOfRestarts,
             Self::Unchecked(..) => ReasonCode::CheckInconclusive,
-            Self::Unheard(..) => ReasonCode::HostUnheard,
+            Self::Unheard(..) | Self::Unwatched(..) => ReasonCode::HostUnheard,
             Self::RunFailed(..) => ReasonCode::RunFailed,
             Self::RequirementFailed(..) => ReasonCode::RequirementFailed,
             Self::Cordon { .. } => ReasonCode::HostCordoned,
@@ -301,7 +303,7 @@ impl Reason {
             Stopped | StoppedWith(_) | Frozen | Disabled | Unprovisioned | Dormant | Untold
             | NotPreferred(_) => State::Stopped,
             Cordon { is_last: false, .. } => State::Stopped,
-            Unchecked(_) | Unheard(_) => State::Unknown,
+            Unchecked(_) | Unheard(_) | Unwatched(_) => State::Unknown,
             Failing(_)
             | HostAway(_)
             | OptionalDown(_)

@@ -46,6 +46,13 @@ impl<'a> Health<'a> {
                 Reason::StandbyExhausted(host, fault)
             }
             (Reason::HostSilent(host), _) => Reason::Unheard(host),
+            (reason, _)
+                if reason.state() == State::Up
+                    && let Some(host) =
+                        host.filter(|host| self.context.snapshot.is_unwatched(host)) =>
+            {
+                Reason::Unwatched(host.clone())
+            }
             (reason, _) if reason.state() == State::Up => {
                 match instance.failed_runs.first_key_value() {
                     Some((name, (host, failure))) => {
@@ -106,6 +113,7 @@ impl<'a> Health<'a> {
             grant.stop.is_none()
                 && snapshot.unreached_primary(grant).is_none()
                 && matches!(snapshot.host_state(&grant.host), HostState::Up | HostState::Restarting)
+                && !snapshot.is_unwatched(&grant.host)
                 && seen.is_some_and(|seen| seen.phase == Phase::Up && seen.unchecked.is_none())
         })
     }

@@ -4,7 +4,7 @@
 //! Invariant: nothing exclusive starts until every host has reported what it runs, or is proved
 //! off. The store's grants are then replaced by those in the recovery reports.
 
-use drover_model::{Cordon, EventKind, HostName, InstanceId, Part, Role, Takeover};
+use drover_model::{Cordon, Epoch, EventKind, HostName, InstanceId, Part, Role, Takeover};
 use jiff::Timestamp;
 
 use super::context::ServiceContext;
@@ -17,6 +17,9 @@ use crate::protocol::{
 };
 use crate::snapshot::Snapshot;
 use crate::state::ClusterState;
+
+/// No cluster has counted this far, so a host that reports more is faulty.
+const HIGHEST_EPOCH: Epoch = Epoch(1 << 62);
 
 /// The write that makes this host the only control host of a new incarnation.
 pub fn begin(state: &ClusterState, me: &Identity, wall: Timestamp, budget: Budget) -> Changeset {
@@ -84,7 +87,9 @@ pub fn take_recovery_report(
             txn.amend(id, |instance| (instance.grant, instance.resume) = (None, true));
         }
     }
-    for order in &account.orders {
+    for order in account.orders.iter().filter(|order| order.epoch < HIGHEST_EPOCH) {
+        // Every later grant must be above this one, whatever the clock said at the restore.
+        txn.head.epoch = txn.head.epoch.max(order.epoch);
         let id = instance_of(state, host, order);
         // Of two grants the later wins. The other drops out of its host's orders, and so stops.
         let stored = state.instances.get(&id).and_then(|instance| instance.grant.as_ref());

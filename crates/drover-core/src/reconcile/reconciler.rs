@@ -36,6 +36,9 @@ pub struct Reconciler {
     failures_seen: BTreeMap<Epoch, Moment>,
     /// The services whose next records are too large for the store, and why.
     unstorable: BTreeMap<ServiceName, Unstorable>,
+    /// The services decided for this transaction. One that is due in both lanes is decided once, as
+    /// a second decision would not see what the first has written.
+    decided: BTreeSet<ServiceName>,
     trials: Trials,
     pub scheduler: Scheduler,
 }
@@ -69,6 +72,7 @@ impl Reconciler {
         txn: &mut TxnBuilder<'_>,
         planned: &mut impl PlannedWork,
     ) {
+        self.decided.clear();
         let mut due = BTreeSet::new();
         while self.timers.first().is_some_and(|(due, _)| turn.reached(*due)) {
             due.extend(self.timers.pop_first().map(|(_, service)| service));
@@ -121,7 +125,7 @@ impl Reconciler {
             && !txn.is_full()
             && let Some(name) = self.lanes.queue(lane).due.pop_first()
         {
-            if txn.services.contains(&name) {
+            if txn.services.contains(&name) || !self.decided.insert(name.clone()) {
                 later.push(name);
             } else if self.is_storable(snapshot, &name) {
                 let savepoint = txn.savepoint();

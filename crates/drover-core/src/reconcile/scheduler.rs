@@ -131,11 +131,10 @@ impl Scheduler {
     ) {
         let stored = |id: &InstanceId| snapshot.state.instances.get(id);
         while let Some(Found { assignments, refused }) = self.proposed.front_mut() {
-            // An answer that moves an instance with a promised host waits for the promise.
-            let is_promised = |id| snapshot.state.promised.contains_key(id);
-            if assignments.keys().chain(refused.keys()).any(is_promised) {
-                return;
-            }
+            // A promised host stands. The recheck says whether the rest of the answer holds without it.
+            let is_free = |id: &InstanceId| !snapshot.state.promised.contains_key(id);
+            assignments.retain(|id, _| is_free(id));
+            refused.retain(|id, _| is_free(id));
             if !std::mem::replace(&mut self.checked, true) {
                 dirty.extend(assignments.keys().map(|id| id.service.clone()));
                 if snapshot.allocations().take(assignments).is_err() {

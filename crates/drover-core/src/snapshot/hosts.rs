@@ -33,6 +33,16 @@ impl<'a> Snapshot<'a> {
         }
     }
 
+    /// Whether the host's guard has stood in for its daemon for longer than a restart takes, so that
+    /// nothing has checked what runs there.
+    pub fn is_unwatched(&self, host: &HostName) -> bool {
+        let session = self.detector.sessions.get(host).filter(|session| session.is_proxied);
+        session.is_some_and(|session| {
+            let away = self.now.since(session.daemon_heard.unwrap_or(session.expected));
+            away > self.state.specs.cluster.fail_after()
+        })
+    }
+
     /// Whether the store keeps its quorum if this host is switched off.
     pub fn can_spare(&self, host: &HostName) -> bool {
         let Some(roster) = &self.state.roster else { return false };

@@ -255,7 +255,7 @@ pub fn memory_writer(
     core: Core,
 ) -> watch::Sender<Option<(Ticket, Memory)>> {
     keep_written(work, move |(ticket, memory)| {
-        let written = files::keep_in_reserve(&path, &files::to_json(&memory));
+        let written = files::keep_in_reserve(&path, &files::memory_to_json(&memory));
         core.input(Input::Remembered(
             written.map(|()| ticket).map_err(|error| format!("{}: {error}", path.display())),
         ));

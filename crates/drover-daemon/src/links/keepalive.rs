@@ -17,6 +17,8 @@ use super::frame::{self, Frame};
 const PAUSE_DIVISOR: u32 = 5;
 /// Repeats go on for twice `fail_after`.
 const MOST_REPEATS: u32 = 2 * PAUSE_DIVISOR;
+/// A repeat is earned back by this many votes, so a core whose turns are always long is replaced.
+const VOTES_PER_REPEAT: u32 = 10;
 
 #[derive(Clone, Default)]
 struct Last {
@@ -44,14 +46,18 @@ impl Keepalive {
 }
 
 async fn repeat(mut last: watch::Receiver<Last>) {
+    let most_credit = MOST_REPEATS * VOTES_PER_REPEAT;
+    let mut credit = most_credit;
     while last.changed().await.is_ok() {
+        credit = most_credit.min(credit + 1);
         let Last { votes, links, fail_after } = last.borrow_and_update().clone();
         let frame = frame::encode(&Up::Votes(votes));
-        for _ in 0..MOST_REPEATS {
+        while credit >= VOTES_PER_REPEAT {
             if timeout(fail_after / PAUSE_DIVISOR, last.changed()).await.is_ok() {
                 last.mark_changed();
                 break;
             }
+            credit -= VOTES_PER_REPEAT;
             links.iter().for_each(|link| drop(link.try_send(frame.clone())));
         }
         // The core has ended.
@@ -71,13 +77,15 @@ mod tests {
         let missing = ["h2".parse().unwrap()].into();
         let votes = Votes { leads: Some(7), missing, misses_leader: Some(6), ..Votes::default() };
         let keepalive = Keepalive::start(&Handle::current());
-        keepalive.voted(&votes, vec![link], Duration::from_millis(5));
+        keepalive.voted(&votes, vec![link.clone()], Duration::from_millis(5));
 
         let expected = frame::encode(&Up::Votes(Votes { leads: Some(7), ..Votes::default() }));
         for _ in 0..MOST_REPEATS {
             let repeat = timeout(Duration::from_secs(30), sent.recv()).await;
             assert_eq!(repeat, Ok(Some(expected.clone())));
         }
+        // One vote between two long turns earns no more.
+        keepalive.voted(&votes, vec![link], Duration::from_millis(5));
         assert!(timeout(Duration::from_millis(50), sent.recv()).await.is_err());
     }
 }

@@ -185,5 +185,20 @@ fn is_stale(body: &[u8]) -> bool {
     struct Marked {
         stale: bool,
     }
-    serde_json::from_slice(body).is_ok_and(|Marked { stale }| stale)
+    match serde_json::from_slice(body) {
+        Ok(Marked { stale }) => stale,
+        // Metrics are not JSON, and say the same with a gauge.
+        Err(_) => body.split(|byte| *byte == b'\n').any(|line| line == b"drover_quorum 0"),
+    }
+}
+
+#[test]
+fn a_control_host_without_a_leader_is_passed_over_whatever_the_form_of_its_answer() {
+    let bodies = [
+        r#"{"stale": true}"#,
+        r#"{"stale": false}"#,
+        "a 1\ndrover_quorum 0\n",
+        "drover_quorum 1\n",
+    ];
+    assert_eq!(bodies.map(|body| is_stale(body.as_bytes())), [true, false, true, false]);
 }

@@ -29,7 +29,7 @@ pub const GUARD_SOCKET: &str = "guard.sock";
 const PENDING: &str = "pending";
 
 const DAMAGED: &str = "it is damaged";
-const NEWEST_FORMAT: u32 = 2;
+const NEWEST_FORMAT: u32 = 3;
 const RESERVE: usize = 32 << 10;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -58,7 +58,7 @@ impl HostFile {
     /// Uses the newest format if `revisions` is set, so that a daemon that would ignore it refuses
     /// the file.
     pub fn to_json(&self) -> String {
-        versioned(if self.revisions > 0 { NEWEST_FORMAT } else { 1 }, self)
+        versioned(if self.revisions > 0 { 2 } else { 1 }, self)
     }
 }
 
@@ -259,6 +259,11 @@ pub fn spawn_and_reap(mut command: Command) {
 
 pub fn to_json(content: &impl Serialize) -> String {
     versioned(1, content)
+}
+
+/// An older daemon would take the marks of shared texts for the texts, so it must refuse this file.
+pub fn memory_to_json(memory: &drover_core::Memory) -> String {
+    versioned(if memory.has_shared_texts() { 3 } else { 1 }, memory)
 }
 
 fn versioned(format: u32, content: &impl Serialize) -> String {
