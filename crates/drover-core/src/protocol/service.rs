@@ -129,6 +129,9 @@ pub struct Replication {
     /// nothing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub incarnation: Epoch,
+    /// The service had no primary in a restored store, but may have got one after the backup.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub may_have_had_primary: bool,
 }
 
 /// The search for copies that run outside Drover's control.

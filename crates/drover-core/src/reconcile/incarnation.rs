@@ -4,7 +4,9 @@
 //! Invariant: nothing exclusive starts until every host has reported what it runs, or is proved
 //! off. The store's grants are then replaced by those in the recovery reports.
 
-use drover_model::{Cordon, Epoch, EventKind, HostName, InstanceId, Part, Role, Takeover};
+use drover_model::{
+    Cordon, Epoch, EventKind, HostName, InstanceId, Part, Role, Takeover, Topology,
+};
 use jiff::Timestamp;
 
 use super::context::ServiceContext;
@@ -45,6 +47,13 @@ pub fn begin(state: &ClusterState, me: &Identity, wall: Timestamp, budget: Budge
     };
     txn.put(Key::Member(name.clone()), Record::Member(own));
     txn.put(Key::Leader, Record::Leader(name.clone()));
+    for spec in state.specs.own_services().filter(|spec| spec.topology == Topology::Promotable) {
+        let mut service_state = state.service_state(&spec.name).clone();
+        if service_state.replication.primary.is_none() {
+            service_state.replication.may_have_had_primary = true;
+            txn.put(Key::Service(spec.name.clone()), Record::Service(service_state));
+        }
+    }
     txn.event(
         EventKind::ClusterRestored,
         Some(name),

@@ -47,7 +47,7 @@ pub fn unfitness(context: &ServiceContext<'_>, spec: &Service, host: &HostName) 
 
 fn has_lost_its_history(context: &ServiceContext<'_>) -> bool {
     let replication = &context.service_state.replication;
-    replication.primary.is_some()
+    (replication.primary.is_some() || replication.may_have_had_primary)
         && replication.incarnation < context.snapshot.state.head.incarnation
 }
 
@@ -329,6 +329,7 @@ pub fn replication_under(context: &ServiceContext<'_>, primary: &Grant) -> Repli
         epoch: primary.epoch,
         current,
         incarnation,
+        may_have_had_primary: false,
         ..replication.clone()
     }
 }
