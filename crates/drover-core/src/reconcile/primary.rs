@@ -140,6 +140,12 @@ pub fn promote(
     match chosen {
         _ if !context.wanted => wait(decide::stopped(context, spec)),
         _ if !state.may_act_on(id, None) => wait(Reason::Frozen),
+        // A plain start would not help here, so the operator is told what does.
+        None if has_lost_its_history(context)
+            && replicas.iter().any(|(_, reason)| reason.serves()) =>
+        {
+            wait(Reason::UnknownReplication)
+        }
         _ if spec.orchestrate == Orchestrate::No && !(context.commanded || instance.resume) => {
             wait(Reason::Untold)
         }
@@ -148,11 +154,6 @@ pub fn promote(
             && let Some((_, reason)) = coming().next() =>
         {
             wait(reason.clone())
-        }
-        None if has_lost_its_history(context)
-            && replicas.iter().any(|(_, reason)| reason.serves()) =>
-        {
-            wait(Reason::UnknownReplication)
         }
         // With no replication state to go by, wait until every replica has started.
         _ if replication.current.is_empty()
