@@ -60,6 +60,9 @@ pub struct Peers {
     /// This host's copy was found promoted, and is to stay so.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub adopted: bool,
+    /// Other replicas may still replicate from this host's copy, so it must not come back yet.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub followed: bool,
 }
 
 /// Tells the replicas of a start, stop, promotion or demotion.
@@ -75,6 +78,10 @@ pub struct Notice {
 impl Notice {
     pub fn is_of_a_new_primary(&self) -> bool {
         self.done && self.action == Action::Promote
+    }
+
+    pub fn is_of_a_former_primary(&self, host: &HostName) -> bool {
+        self.done && self.action == Action::Demote && self.host == *host
     }
 }
 

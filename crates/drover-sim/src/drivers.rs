@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use drover_core::{Input, guard};
 use drover_model::{
-    Action, Driver, Epoch, Failure, InstanceId, Lifetime, Operation, Outcome, Part, ResourceName,
-    ResourceRole, ServiceName, Task, Value, score_attribute,
+    Action, Driver, Epoch, Failure, HostName, InstanceId, Lifetime, Operation, Outcome, Part,
+    ResourceName, ResourceRole, ServiceName, Task, Value, score_attribute,
 };
 
 use crate::machine::{self, Machine};
@@ -24,6 +24,8 @@ pub struct Running {
     pub files: Vec<Value>,
     /// The epoch of the primary that it replicates from.
     pub follows: Option<Epoch>,
+    /// The host that it would copy from, whatever comes up there.
+    pub upstream: Option<HostName>,
 }
 
 /// An action under way.
@@ -164,6 +166,7 @@ fn finish(sim: &mut Simulation<'_>, host: Id, task: &Task, conduct: Option<Condu
     let key = (task.instance.clone(), task.resource.name.clone());
     let is_here = sim.machines[host].running.get(&key).is_some_and(|running| !running.hidden);
     score(sim, host, task, conduct);
+    let_go(sim, host, task);
     match (task.action, conduct) {
         (Action::MigrateTo, _) => migrate(sim, host, task, conduct),
         _ if revisions::is_rejected(task) => Outcome::Failed(Failure {
@@ -229,8 +232,19 @@ fn follow(sim: &mut Simulation<'_>, host: Id, task: &Task) -> Outcome {
     {
         sim.reach("a replica is brought to a new primary");
     }
+    let upstream = task.around.peers.as_ref().and_then(|peers| peers.primary.clone());
+    let replica = sim.machines[host].running.entry(replica_key(task));
+    replica.and_modify(|replica| replica.upstream = upstream);
     replicas::note_following(sim, host, primary);
     Outcome::Up
+}
+
+/// Makes a replica stop copying from a primary of whose demotion it is told.
+fn let_go(sim: &mut Simulation<'_>, host: Id, task: &Task) {
+    let replica = sim.machines[host].running.get_mut(&replica_key(task));
+    if let Some((replica, notice)) = replica.zip(task.around.notice.as_ref()) {
+        replica.upstream.take_if(|upstream| notice.is_of_a_former_primary(upstream));
+    }
 }
 
 /// Scores a replica. The simulated agent knows nothing of its data, and finds every replica fit.
@@ -292,10 +306,13 @@ fn bring_up(sim: &mut Simulation<'_>, host: Id, task: &Task) {
         .map_or_else(|| files_of(task), |running| running.files.clone());
     let follows = before.as_ref().map_or(primary_told(task), |copy| copy.follows);
     follows.into_iter().for_each(|primary| replicas::note_following(sim, host, primary));
-    sim.machines[host]
-        .running
-        .insert(key, Running { epoch: task.epoch, watched, hidden: false, files, follows });
+    let upstream = before.as_ref().and_then(|copy| copy.upstream.clone());
+    sim.machines[host].running.insert(
+        key,
+        Running { epoch: task.epoch, watched, hidden: false, files, follows, upstream },
+    );
     if before.is_none() {
+        replicas::audit_restart(sim, host, task);
         overlap::audit_start(sim, host, task);
     }
     overlap::observe(sim, host, &task.instance);
@@ -352,6 +369,7 @@ pub fn start_by_hand(sim: &mut Simulation<'_>, host: Id, service: &ServiceName) 
             hidden: false,
             files: Vec::new(),
             follows: None,
+            upstream: None,
         };
         sim.machines[host]
             .running

@@ -310,7 +310,7 @@ impl Runner {
             Some(index) if self.slots[index].condition == Condition::Unknown => {
                 return Some((index, Action::Probe));
             }
-            Some(index) if self.slots[index].changing_role => {}
+            Some(index) if self.slots[index].changing_role || self.awaits_followers(index) => {}
             Some(index) if permissions.may_start && turn.reached(self.pause_until) => {
                 return Some((index, self.way_up(index)));
             }

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use drover_model::{
-    Backing, Clones, Driver, Epoch, HostName, InstanceId, Medium, Part, Peers, Resource,
+    Ask, Backing, Clones, Driver, Epoch, HostName, InstanceId, Medium, Part, Peers, Resource,
     ResourceRole, ServiceName, Topology, Value,
 };
 
@@ -217,10 +217,23 @@ fn peers(snapshot: Snapshot<'_>, id: &InstanceId, grant: &Grant) -> Option<Peers
     let Replication { primary: last, forced, .. } = &state.service_state(&id.service).replication;
     Some(Peers {
         adopted: forced == last && last.as_ref() == Some(&grant.host),
+        followed: id.part == Part::Main && is_followed(snapshot, &id.service, &grant.host),
         count: spec.map_or(1, |spec| spec.target()),
         replicas: replicas.map(|(_, grant)| grant.host.clone()).collect(),
         unscored: spec.is_some_and(|spec| score(spec).is_none()),
         epoch: state.established_primary(&id.service).map(|grant| grant.epoch),
         primary,
     })
+}
+
+/// Whether another replica has the host as its primary, or has yet to be told otherwise.
+fn is_followed(snapshot: Snapshot<'_>, service: &ServiceName, host: &HostName) -> bool {
+    let state = snapshot.state;
+    let is_primary = state.primary_of(service).is_some_and(|primary| primary.host == *host);
+    let is_untold = |replica: &Grant| {
+        let mut asks = replica.directives.requests.iter().map(|(_, ask)| ask);
+        asks.any(|ask| matches!(ask, Ask::Notify(notice) if notice.is_of_a_former_primary(host)))
+    };
+    let mut replicas = state.grants_of(service).map(|(_, grant)| grant);
+    replicas.any(|other| other.host != *host && other.serves() && (is_primary || is_untold(other)))
 }

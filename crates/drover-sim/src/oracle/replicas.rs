@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use drover_core::protocol::{Grant, Key, Record};
 use drover_model::{
-    Epoch, HostName, InstanceId, Operation, Part, ResourceRole, Service, ServiceName,
+    Epoch, HostName, InstanceId, Operation, Part, ResourceRole, Service, ServiceName, Task,
 };
 
 use super::overlap;
@@ -104,6 +104,33 @@ fn audit_replica_grant(sim: &mut Simulation<'_>, id: &InstanceId, grant: &Grant)
             )
         }
         _ => {}
+    }
+}
+
+/// Call when a resource has started. A former primary's copy may come back empty, so no replica
+/// that is in service may still be copying from it.
+pub fn audit_restart(sim: &mut Simulation<'_>, host: Id, task: &Task) {
+    let is_in_service = |id: &InstanceId, epoch: Epoch| {
+        stored_grant(sim, id).is_some_and(|grant| grant.epoch == epoch && grant.serves())
+    };
+    if task.instance.part != Part::Main || !is_in_service(&task.instance, task.epoch) {
+        return;
+    }
+    let name = sim.machines[host].name();
+    let follower = sim.machines.iter().find(|machine| {
+        machine.running.iter().any(|((id, resource), copy)| {
+            id.service == task.instance.service
+                && *resource == task.resource.name
+                && copy.upstream.as_ref() == Some(name)
+                && is_in_service(id, copy.epoch)
+        })
+    });
+    if let Some(follower) = follower.filter(|machine| machine.name() != name) {
+        let (id, follower) = (&task.instance, follower.name());
+        sim.violate(
+            "a former primary restarts only once no replica copies from it",
+            format!("{id} has restarted on {name}, which {follower} still follows"),
+        );
     }
 }
 

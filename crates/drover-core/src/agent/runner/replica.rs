@@ -84,6 +84,14 @@ impl Runner {
         permissions.local_primary.is_some_and(|primary| !primary.is_over) && self.is_going_down()
     }
 
+    /// Whether a former primary's copy must stay down until the other replicas have let go of it.
+    /// It may come back empty, and they would copy that over their data.
+    pub(super) fn awaits_followers(&self, index: usize) -> bool {
+        self.persisted.was_up
+            && self.persisted.order.peers.as_ref().is_some_and(|peers| peers.followed)
+            && self.replicated().any(|replicated| replicated == index)
+    }
+
     /// A replica whose primary has failed may have failed with it. It is checked before it answers
     /// the notice of a promotion, or it could be chosen again.
     pub(super) fn check_after_failed_primary(&mut self, permissions: Permissions) -> NextAction {
