@@ -63,15 +63,15 @@ impl Run {
 
 fn supervise(
     mut command: Command,
-    setup: Setup,
+    mut setup: Setup,
     capture: &Capture,
     reason_to_end: impl Fn() -> Option<Ending>,
 ) -> io::Result<Ending> {
-    let needs_tether = setup.dies_with_us;
+    let _tether = setup.dies_with_us.then(|| Tether::to(&mut setup)).transpose()?;
     setup.apply(command.stdout(capture.stdout.try_clone()?).stderr(capture.stderr.try_clone()?));
+    // `command` holds the tether's pipe open, and is dropped only after the tether.
     let mut child = Running(Some(command.spawn()?));
     let pid = child.pid()?;
-    let _tether = needs_tether.then(|| Tether::to(pid)).transpose()?;
     let pidfd = pidfd_open(pid, PidfdFlags::empty())?;
     loop {
         if ends_within(&pidfd, GLANCE) {
@@ -121,15 +121,14 @@ impl Drop for Running {
 struct Tether(Child);
 
 impl Tether {
-    fn to(group: Pid) -> io::Result<Self> {
+    /// Starts ahead of the child, which names itself before it runs, so no moment is uncovered.
+    fn to(child: &mut Setup) -> io::Result<Self> {
+        let script = r#"IFS=. read group started || exit; read line; kill -s KILL -- "-$group""#;
+        let (input, ledger) = io::pipe()?;
+        child.ledgers.push(OwnedFd::from(ledger).into());
         let mut command = clean_command("/bin/sh");
-        command.args([
-            "-c",
-            r#"read line; kill -s KILL -- "-$0""#,
-            &group.as_raw_pid().to_string(),
-        ]);
-        Setup::default().apply(&mut command);
-        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(Self)
+        Setup::default().apply(command.args(["-c", script]));
+        command.stdin(input).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(Self)
     }
 }
 
