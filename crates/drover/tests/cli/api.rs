@@ -24,7 +24,12 @@ impl Web {
         } else {
             format!("Content-Length: {}\r\n", body.len())
         };
-        write!(stream, "{line} HTTP/1.0\r\nHost: {}\r\nAuthorization: Bearer {token}\r\n{headers}{length}\r\n{body}", self.0).unwrap();
+        let request = format!(
+            "{line} HTTP/1.0\r\nHost: {}\r\nAuthorization: Bearer {token}\r\n{headers}{length}\r\n{body}",
+            self.0
+        );
+        // One write, as a body that arrives after the refusal resets the connection.
+        stream.write_all(request.as_bytes()).unwrap();
         stream
     }
 
