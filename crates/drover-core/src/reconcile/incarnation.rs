@@ -5,7 +5,8 @@
 //! off. The store's grants are then replaced by those in the recovery reports.
 
 use drover_model::{
-    Cordon, Epoch, EventKind, HostName, InstanceId, Part, Role, Takeover, Topology,
+    Action, Ask, Cordon, Epoch, EventKind, HostName, InstanceId, Notice, Part, Role, Takeover,
+    Topology,
 };
 use jiff::Timestamp;
 
@@ -113,6 +114,31 @@ pub fn take_recovery_report(
     if txn.services.is_empty() {
         member.accounted = incarnation;
         txn.host_event(EventKind::HostReported, host, format!("{host} has told what it runs"));
+        account.orders.iter().for_each(|order| tell_of_missed_demotion(state, host, order, txn));
+    }
+}
+
+/// Notifies the other replicas if this one was their primary, and ended unknown to the store.
+fn tell_of_missed_demotion(
+    state: &ClusterState,
+    host: &HostName,
+    order: &Order,
+    txn: &mut TxnBuilder<'_>,
+) {
+    let service = &order.instance.service;
+    let was_followed = order.peers.as_ref().is_some_and(|peers| peers.followed);
+    if !was_followed || state.primary_of(service).is_some_and(|primary| primary.host == *host) {
+        return;
+    }
+    let serial = txn.next_epoch();
+    let notice = Notice { done: true, action: Action::Demote, host: host.clone() };
+    for (id, _) in state.grants_of(service).filter(|(_, grant)| grant.serves()) {
+        txn.amend(id, |replica| {
+            replica
+                .grant
+                .iter_mut()
+                .for_each(|grant| grant.ask(serial, Ask::Notify(notice.clone())))
+        });
     }
 }
 

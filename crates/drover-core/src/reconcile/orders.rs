@@ -226,7 +226,8 @@ fn peers(snapshot: Snapshot<'_>, id: &InstanceId, grant: &Grant) -> Option<Peers
     })
 }
 
-/// Whether another replica has the host as its primary, or has yet to be told otherwise.
+/// Whether the host has the primary, or a replica has yet to be told that it no longer does. A
+/// primary with no replicas counts too, as it may be cut off before it hears of the first.
 fn is_followed(snapshot: Snapshot<'_>, service: &ServiceName, host: &HostName) -> bool {
     let state = snapshot.state;
     let is_primary = state.primary_of(service).is_some_and(|primary| primary.host == *host);
@@ -235,5 +236,5 @@ fn is_followed(snapshot: Snapshot<'_>, service: &ServiceName, host: &HostName) -
         asks.any(|ask| matches!(ask, Ask::Notify(notice) if notice.is_of_a_former_primary(host)))
     };
     let mut replicas = state.grants_of(service).map(|(_, grant)| grant);
-    replicas.any(|other| other.host != *host && other.serves() && (is_primary || is_untold(other)))
+    is_primary || replicas.any(|other| other.host != *host && other.serves() && is_untold(other))
 }
