@@ -29,6 +29,12 @@ resources:
     check: {interval: 1s}
     restarts: 10";
 
+/// Redis starts as a primary. This keeps a restarted copy one, and its replicas attached, for longer
+/// than they take to dial it again.
+const SLOW_CLIENT: &str = r#"#!/bin/sh
+[ "$4" = no-such-master ] && sleep 3
+exec /usr/bin/redis-cli "$@""#;
+
 /// Writes numbers to whichever host takes them, and sends on those that both replicas acknowledged.
 fn start_client(lab: &Lab) -> Receiver<u64> {
     let servers: Vec<SocketAddr> =
@@ -74,6 +80,20 @@ fn settle<'lab>(lab: &'lab Lab, asked: &Host, old: Option<&Host>) -> &'lab Host 
     lab.host(&primary)
 }
 
+/// Asserts that the primary has every write that was acknowledged, once some more have been.
+#[track_caller]
+fn assert_nothing_lost(primary: &Host, client: &Receiver<u64>, acknowledged: &mut BTreeSet<u64>) {
+    acknowledged.extend(client.try_iter());
+    let before = acknowledged.len();
+    wait_until("both replicas acknowledge new writes", || {
+        acknowledged.extend(client.try_iter());
+        acknowledged.len() >= before + 20
+    });
+    let stored = primary.run("redis-cli smembers ledger");
+    let stored: BTreeSet<u64> = stored.lines().filter_map(|line| line.parse().ok()).collect();
+    assert_eq!(acknowledged.difference(&stored).count(), 0, "{} has lost writes", primary.name);
+}
+
 lab_test!(twenty_failovers_lose_no_acknowledged_write, 3, |lab| {
     let cluster = Cluster::form(lab);
     cluster.fence_with_power_strip();
@@ -95,15 +115,7 @@ lab_test!(twenty_failovers_lose_no_acknowledged_write, 3, |lab| {
                 replica.name, primary.name
             );
         }
-        acknowledged.extend(client.try_iter());
-        let before = acknowledged.len();
-        wait_until("both replicas acknowledge new writes", || {
-            acknowledged.extend(client.try_iter());
-            acknowledged.len() >= before + 20
-        });
-        let stored = primary.run("redis-cli smembers ledger");
-        let stored: BTreeSet<u64> = stored.lines().filter_map(|line| line.parse().ok()).collect();
-        assert_eq!(acknowledged.difference(&stored).count(), 0, "round {round}: writes were lost");
+        assert_nothing_lost(primary, &client, &mut acknowledged);
         if round == FAILOVERS {
             break;
         }
@@ -117,4 +129,22 @@ lab_test!(twenty_failovers_lose_no_acknowledged_write, 3, |lab| {
         primary = settle(lab, witness, Some(primary));
     }
     println!("{} acknowledged writes outlasted {FAILOVERS} failovers", acknowledged.len());
+});
+
+lab_test!(slow_replicas_do_not_copy_a_primary_that_came_back_empty, 3, |lab| {
+    let cluster = Cluster::form(lab);
+    cluster.fence_with_power_strip();
+    for host in &lab.hosts {
+        host.run(&format!("echo '{CONFIG}' >/srv/redis.conf"));
+        host.run(&format!("echo '{SLOW_CLIENT}' >/srv/slow-cli && chmod +x /srv/slow-cli"));
+    }
+    cluster.apply(&SPEC.replace("params: {", "params: {client_bin: /srv/slow-cli, "));
+    let client = start_client(lab);
+    let mut acknowledged = BTreeSet::new();
+    let primary = settle(lab, &lab.hosts[0], None);
+    assert_nothing_lost(primary, &client, &mut acknowledged);
+
+    primary.run("kill -KILL $(</run/redis/redis-server.pid)");
+    let successor = settle(lab, lab.others(primary)[0], Some(primary));
+    assert_nothing_lost(successor, &client, &mut acknowledged);
 });

@@ -11,6 +11,6 @@ specs:
     resources:
       - {name: data, role: promotable, ocf: {agent: 'sim:disk'}, check: {interval: 1s}, timeout: {start: 5s}}
 script:
-  - {at: 4s, do: {driver: {action: notify, conduct: late}}, host: h1, for: 2s}
+  - {at: 4s, do: {driver: {action: notify, conduct: hang}}, host: h1, for: 1s}
   - {at: 4s, do: crash_service, host: h3}
 until: 40s
