@@ -5,14 +5,13 @@
 //! off. The store's grants are then replaced by those in the recovery reports.
 
 use drover_model::{
-    Action, Ask, Cordon, Epoch, EventKind, HostName, InstanceId, Notice, Part, Role, Takeover,
-    Topology,
+    Action, Cordon, Epoch, EventKind, HostName, InstanceId, Notice, Part, Role, Takeover, Topology,
 };
 use jiff::Timestamp;
 
 use super::context::ServiceContext;
 use super::decide::{Act, Decision, wait};
-use super::orders;
+use super::{orders, primary};
 use crate::commit::{Budget, Changeset, TxnBuilder};
 use crate::effect::Identity;
 use crate::protocol::{
@@ -132,14 +131,7 @@ fn tell_of_missed_demotion(
     }
     let serial = txn.next_epoch();
     let notice = Notice { done: true, action: Action::Demote, host: host.clone() };
-    for (id, _) in state.grants_of(service).filter(|(_, grant)| grant.serves()) {
-        txn.amend(id, |replica| {
-            replica
-                .grant
-                .iter_mut()
-                .for_each(|grant| grant.ask(serial, Ask::Notify(notice.clone())))
-        });
-    }
+    primary::notify_replicas(state, service, serial, &notice, txn);
 }
 
 fn instance_of(state: &ClusterState, host: &HostName, order: &Order) -> InstanceId {

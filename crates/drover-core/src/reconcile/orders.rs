@@ -235,6 +235,10 @@ fn is_followed(snapshot: Snapshot<'_>, service: &ServiceName, host: &HostName) -
         let mut asks = replica.directives.requests.iter().map(|(_, ask)| ask);
         asks.any(|ask| matches!(ask, Ask::Notify(notice) if notice.is_of_a_former_primary(host)))
     };
+    // A replica that is neither up nor current has nothing to lose, and its start may hang.
+    let current = &state.service_state(service).replication.current;
+    let has_data =
+        |replica: &Grant| replica.stop.is_none() && (replica.up || current.contains(&replica.host));
     let mut replicas = state.grants_of(service).map(|(_, grant)| grant);
-    is_primary || replicas.any(|other| other.host != *host && other.serves() && is_untold(other))
+    is_primary || replicas.any(|other| other.host != *host && has_data(other) && is_untold(other))
 }

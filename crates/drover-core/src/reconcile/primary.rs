@@ -7,12 +7,15 @@
 use std::collections::BTreeSet;
 
 use drover_model::{
-    Action, HostName, HostState, InstanceId, Notice, Orchestrate, Part, Scope, Service, State,
+    Action, Ask, Epoch, HostName, HostState, InstanceId, Notice, Orchestrate, Part, Scope, Service,
+    ServiceName, State,
 };
 
 use super::context::ServiceContext;
 use super::decide::{self, Act, Decision, decided, stop, wait};
+use crate::commit::TxnBuilder;
 use crate::protocol::{Grant, Instance, Reason, Replication};
+use crate::state::ClusterState;
 
 /// Why the replica on this host cannot be promoted now.
 pub fn unfitness(context: &ServiceContext<'_>, spec: &Service, host: &HostName) -> Option<String> {
@@ -301,6 +304,26 @@ pub fn notice(
         _ => return None,
     };
     context.is_promotable().then(|| Notice { done, action, host: host.clone() })
+}
+
+/// Sends a notice to the replicas that are up. That of a demotion also goes to those on their way
+/// up, as they may be following the old primary already.
+pub fn notify_replicas(
+    state: &ClusterState,
+    service: &ServiceName,
+    serial: Epoch,
+    notice: &Notice,
+    txn: &mut TxnBuilder<'_>,
+) {
+    let is_for_all = notice.is_of_a_former_primary(&notice.host);
+    let listens = |grant: &Grant| grant.stop.is_none() && (grant.up || is_for_all);
+    for (id, _) in state.grants_of(service).filter(|(_, grant)| listens(grant)) {
+        txn.amend(id, |replica| {
+            if let Some(grant) = &mut replica.grant {
+                grant.ask(serial, Ask::Notify(notice.clone()));
+            }
+        });
+    }
 }
 
 /// Works out which replicas are in sync with this primary, which must be up and heard.

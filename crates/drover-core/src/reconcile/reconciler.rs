@@ -6,9 +6,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use drover_model::{
-    Ask, Cordon, Epoch, EventKind, Part, Scope, Service, ServiceName, State, Topology,
-};
+use drover_model::{Cordon, Epoch, EventKind, Part, Scope, Service, ServiceName, State, Topology};
 
 use super::change::Change;
 use super::context::ServiceContext;
@@ -291,19 +289,8 @@ impl Reconciler {
             }
             calm &= is_up || !context.is_promotable();
         }
-        for (id, _) in snapshot
-            .state
-            .grants_of(name)
-            .filter(|(_, grant)| grant.serves() && !notices.is_empty())
-        {
-            txn.amend(id, |replica| {
-                for (serial, notice) in &notices {
-                    replica
-                        .grant
-                        .iter_mut()
-                        .for_each(|grant| grant.ask(*serial, Ask::Notify(notice.clone())));
-                }
-            });
+        for (serial, notice) in &notices {
+            primary::notify_replicas(snapshot.state, name, *serial, notice, txn);
         }
         let trial_ends = self.trials.advance(context, &mut service_state);
         self.timers.extend(trial_ends.map(|at| (at, name.clone())));

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use drover_core::protocol::{Grant, Key, Record};
 use drover_model::{
-    Epoch, HostName, InstanceId, Operation, Part, ResourceRole, Service, ServiceName, Task,
+    Epoch, HostName, InstanceId, Operation, Part, ResourceName, ResourceRole, Service, ServiceName,
+    Task,
 };
 
 use super::overlap;
@@ -15,6 +16,8 @@ use crate::simulation::{Id, Simulation};
 pub struct Replication {
     /// Each host whose replica has at some time followed the primary of that epoch.
     followed: BTreeSet<(HostName, Epoch)>,
+    /// Each resource that has started under the grant of that epoch.
+    started: BTreeSet<(Epoch, ResourceName)>,
     /// The last primary that the store has held to be up.
     last_primary: BTreeMap<ServiceName, (HostName, Epoch)>,
 }
@@ -108,12 +111,19 @@ fn audit_replica_grant(sim: &mut Simulation<'_>, id: &InstanceId, grant: &Grant)
 }
 
 /// Call when a resource has started. A former primary's copy may come back empty, so no replica
-/// that is in service may still be copying from it.
+/// that could be promoted may still be copying from it.
 pub fn audit_restart(sim: &mut Simulation<'_>, host: Id, task: &Task) {
-    let is_in_service = |id: &InstanceId, epoch: Epoch| {
-        stored_grant(sim, id).is_some_and(|grant| grant.epoch == epoch && grant.serves())
+    let is_first = sim.oracle.replication.started.insert((task.epoch, task.resource.name.clone()));
+    let current = match sim.store.get(&Key::Service(task.instance.service.clone())) {
+        Some(Record::Service(service_state)) => &service_state.replication.current,
+        _ => return,
     };
-    if task.instance.part != Part::Main || !is_in_service(&task.instance, task.epoch) {
+    let is_current = |id: &InstanceId, epoch: Epoch| {
+        stored_grant(sim, id).is_some_and(|grant| {
+            grant.epoch == epoch && grant.stop.is_none() && current.contains(&grant.host)
+        })
+    };
+    if task.instance.part != Part::Main || is_first {
         return;
     }
     let name = sim.machines[host].name();
@@ -122,7 +132,7 @@ pub fn audit_restart(sim: &mut Simulation<'_>, host: Id, task: &Task) {
             id.service == task.instance.service
                 && *resource == task.resource.name
                 && copy.upstream.as_ref() == Some(name)
-                && is_in_service(id, copy.epoch)
+                && is_current(id, copy.epoch)
         })
     });
     if let Some(follower) = follower.filter(|machine| machine.name() != name) {
