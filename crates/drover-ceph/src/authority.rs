@@ -5,8 +5,8 @@
 //! deployed.
 
 use drover_model::{
-    Config, ConfigName, DiskTask, HostChange, HostName, Job, JobId, Operation, Procedure,
-    ProcedureStep, SecretRef, ServiceName, Spec, SpecId, Specs,
+    Config, ConfigName, DiskTask, HostChange, HostName, Job, JobId, Operation, OperationKind,
+    Procedure, ProcedureStep, SecretRef, ServiceName, Spec, SpecId, Specs,
 };
 
 use crate::render::GATE_HOOK;
@@ -86,7 +86,7 @@ impl Asker<'_> {
                     && secrets.all(|name| is_ours(&SpecId::Secret(name)))
             }),
             Operation::Steer { job, .. } => {
-                (self.job)(*job).is_some_and(|job| job.operation == "procedure")
+                (self.job)(*job).is_some_and(|job| job.operation == OperationKind::Procedure)
             }
             Operation::Host { change, .. } => {
                 use HostChange::{Addresses, Cordon, Label, OkToStop, Remove, Uncordon};

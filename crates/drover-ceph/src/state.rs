@@ -313,13 +313,13 @@ impl CephState {
 
     pub fn daemon(&self, name: &str) -> Result<&Daemon> {
         let known = self.daemons.keys().map(String::as_str);
-        let unknown = || Error::unknown("daemon", name, known).or_see("drover ceph ps");
+        let unknown = || Error::not_found("daemon", name, known).or_see("drover ceph ps");
         self.daemons.get(name).ok_or_else(unknown)
     }
 
     pub fn host(&self, name: &HostName) -> Result<&Member> {
         let known = self.hosts.keys().map(HostName::as_str);
-        let unknown = || Error::unknown("host", name.as_str(), known).or_see("drover host ls");
+        let unknown = || Error::not_found("host", name.as_str(), known).or_see("drover host ls");
         self.hosts.get(name).ok_or_else(unknown)
     }
 

@@ -5,8 +5,9 @@ use std::fmt;
 use std::net::IpAddr;
 
 use drover_model::{
-    Action, Amounts, Answer, Boot, Epoch, Error, Failure, FenceKind, HostName, Invocation, Outcome,
-    Peer, PowerTask, ProbeAnswer, Program, Receipt, Role, ServiceName, Submission, Task,
+    Action, Amounts, Answer, Boot, Epoch, Error, Failure, FenceKind, HostName, Incarnation,
+    Invocation, Outcome, Peer, PowerTask, ProbeAnswer, Program, Receipt, Role, Serial, ServiceName,
+    Submission, Task,
 };
 
 use crate::protocol::{
@@ -27,7 +28,7 @@ pub struct Identity {
     /// Whether the store can be shared by several control hosts.
     pub shared_store: bool,
     /// The incarnation of this host's store, and why that incarnation began.
-    pub incarnation: (Epoch, String),
+    pub incarnation: (Incarnation, String),
 }
 
 /// What a host measures of itself, from time to time.
@@ -73,7 +74,7 @@ pub enum Input {
     Exited(Epoch),
     Switched {
         host: HostName,
-        attempt: Option<Epoch>,
+        attempt: Option<Serial>,
         result: Result<FenceKind, Failure>,
     },
     Probed {
@@ -88,7 +89,7 @@ pub enum Input {
         ticket: Ticket,
         answer: Result<Found, Error>,
     },
-    Answered(Epoch, Answer),
+    Answered(Serial, Answer),
     Remembered(Result<Ticket, String>),
     Examined(Readings),
     GuardConnected,
@@ -131,7 +132,7 @@ pub enum Effect {
     /// Run a fence agent, or fail if `launch_by` has passed: other hosts rely on the attempt ending
     /// by a known time.
     Switch {
-        attempt: Option<Epoch>,
+        attempt: Option<Serial>,
         launch_by: Moment,
         task: PowerTask,
     },
@@ -144,12 +145,12 @@ pub enum Effect {
     EndProbes,
     /// Run this program, unless `launch_by` has passed, and never beyond the daemon's own end.
     Invoke {
-        serial: Epoch,
+        serial: Serial,
         launch_by: Moment,
         invocation: Box<Invocation>,
     },
     /// Kill the program with this serial. `Input::Answered` still follows.
-    Revoke(Epoch),
+    Revoke(Serial),
     /// Run this command, which reboots or crashes the host.
     Reset(Vec<String>),
     /// Run this on another thread, and answer with `Input::Placed`.

@@ -75,22 +75,26 @@ impl ErrorKind {
 }
 
 impl Error {
-    pub fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
-        let near = suggest(name, known).map(did_you_mean);
-        let help = near.unwrap_or("`drover status` lists what there is".into());
+    /// Says that there is no such thing, with a similar name as its help if there is one.
+    pub fn not_found<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
         ErrorKind::BadInput
             .because(format!("there is no {what} `{name}`"))
             .code(ErrorCode::NotFound)
-            .help(help)
+            .help(suggest(name, known).map(did_you_mean).unwrap_or_default())
     }
 
-    /// Sets the help to a command that lists the valid names, unless it already suggests one.
+    /// The same, for something that `drover status` lists.
+    pub fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
+        Self::not_found(what, name, known).or_see("drover status")
+    }
+
+    /// Sets the help to a command that lists the valid names, unless there is help already.
     pub fn or_see(self, command: &str) -> Self {
-        if self.help.starts_with("did you mean") {
-            self
-        } else {
-            self.help(format!("`{command}` lists what there is"))
-        }
+        self.or_help(format!("`{command}` lists what there is"))
+    }
+
+    pub fn or_help(self, help: impl Into<String>) -> Self {
+        if self.help.is_empty() { self.help(help) } else { self }
     }
 
     pub fn invalid(validation_errors: Vec<ValidationError>) -> Self {

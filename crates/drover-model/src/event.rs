@@ -1,11 +1,10 @@
 //! What has happened in a cluster, as `drover events` lists it and as hooks are told of it.
 
-use std::fmt;
-
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::code::coded_enum;
 use crate::{HostName, ServiceName};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -21,32 +20,9 @@ pub struct Event {
     pub text: String,
 }
 
-/// Makes the enum, its codes and the list of them from one table.
-macro_rules! event_kinds {
-    ($($variant:ident = $code:literal,)*) => {
-        /// The codes are stored, and hooks name them, so they never change.
-        #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-        pub enum EventKind {
-            $(#[serde(rename = $code)] $variant,)*
-            /// A newer Drover has stored this kind.
-            #[serde(untagged)]
-            Other(String),
-        }
-
-        impl EventKind {
-            const KNOWN: &[Self] = &[$(Self::$variant),*];
-
-            pub fn code(&self) -> &str {
-                match self {
-                    $(Self::$variant => $code,)*
-                    Self::Other(code) => code,
-                }
-            }
-        }
-    };
-}
-
-event_kinds! {
+coded_enum! {
+    /// The codes are stored, and hooks name them, so they never change.
+    EventKind:
     ClusterLeader = "cluster.leader",
     ClusterRestored = "cluster.reborn",
     ConfigChanged = "config.changed",
@@ -102,12 +78,6 @@ impl EventKind {
 
     pub fn is_about_a_host(&self) -> bool {
         self.code().starts_with("host.")
-    }
-}
-
-impl fmt::Display for EventKind {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(self.code())
     }
 }
 

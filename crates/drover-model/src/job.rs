@@ -9,8 +9,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Amounts, Change, Claim, Error, HookPhase, HostName, Lock, LockSet, Operation, QueueState,
-    RollState, ServiceName, SpecId, Step, Time, is_default,
+    Amounts, Change, Claim, Error, HookPhase, HostName, Lock, LockSet, Operation, OperationKind,
+    QueueState, RollState, ServiceName, SpecId, Step, Time, is_default,
 };
 
 const KEPT_NOTES: usize = 100;
@@ -60,7 +60,8 @@ pub struct Job {
     #[serde(skip_serializing_if = "is_default")]
     pub fingerprint: String,
     /// Such as `service.stop`.
-    pub operation: String,
+    #[schemars(with = "String")]
+    pub operation: OperationKind,
     pub subject: String,
     pub who: String,
     #[serde(flatten)]
@@ -85,6 +86,9 @@ pub struct Job {
     pub dry_run: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub paused: bool,
+    /// The host of this part of a rolling operation was out of reach, and gets another turn.
+    #[serde(skip_serializing_if = "is_default")]
+    pub put_off: bool,
     /// The state that it takes once nothing of it is at work any more.
     #[serde(skip_serializing_if = "is_default")]
     pub ending: Option<JobState>,

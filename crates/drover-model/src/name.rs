@@ -235,15 +235,3 @@ impl FromStr for InstanceId {
         })
     }
 }
-
-/// Numbers one grant. It comes from one cluster-wide counter, so a later grant has a higher epoch.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
-pub struct Epoch(pub u64);
-
-impl fmt::Display for Epoch {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(out)
-    }
-}

@@ -2,6 +2,7 @@
 
 mod details;
 mod info;
+mod kind;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -12,8 +13,9 @@ use crate::{
     Scope, ServiceName, Span, Spec, SpecId, Time, is_default,
 };
 pub use details::*;
-pub use info::{Locks, OperationInfo, Right, hooked_operations};
+pub use info::{Locks, OperationInfo, Right};
 use info::{NOTHING, operations};
+pub use kind::{OperationKind, hooked_operations};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
@@ -217,93 +219,93 @@ pub enum Operation {
 }
 
 operations! {
-    // operation => name, the specs that it concerns, its locks, who may ask;
-    Apply { specs } => "spec.apply", specs, Edit(specs), ItsAdmin;
-    Delete { specs } => "spec.delete", specs, Edit(&[]), ItsAdmin;
+    // operation => its kind, the specs that it concerns, its locks, who may ask;
+    Apply { specs } => SpecApply, specs, Edit(specs), ItsAdmin;
+    Delete { specs } => SpecDelete, specs, Edit(&[]), ItsAdmin;
 
-    Scale { service, purge: true, .. } => "service.scale", [service], Edit(&[]), ItsAdmin;
-    Scale { service, .. } => "service.scale", [service], Edit(&[]), ItsOperator;
-    Start { service } => "service.start", [service], Objects, ItsOperator;
-    Stop { service } => "service.stop", [service], WithDependents, ItsOperator;
-    Shutdown { service } => "service.shutdown", [service], WithDependents, ItsOperator;
-    Restart { service } => "service.restart", [service], Objects, ItsOperator;
-    Resource { service, ask: Ask::Notify(_), .. } => "service.resource", [service], Objects, Admin;
-    Resource { service, .. } => "service.resource", [service], Objects, ItsOperator;
-    Provision { service } => "service.provision", [service], WithParents, ItsOperator;
-    Unprovision { services } => "service.unprovision", services, Objects, ItsAdmin;
-    Purge { services } => "service.purge", services, Objects, ItsAdmin;
-    Abort { service } => "service.abort", [service], Urgent, ItsOperator;
-    Clear { service } => "service.clear", [service], Urgent, ItsOperator;
-    Disqualify { service, .. } => "service.disqualify", [service], Urgent, Admin;
-    Move { service, force: true, .. } => "service.move", [service], WithColocated, ItsAdmin;
+    Scale { service, purge: true, .. } => ServiceScale, [service], Edit(&[]), ItsAdmin;
+    Scale { service, .. } => ServiceScale, [service], Edit(&[]), ItsOperator;
+    Start { service } => ServiceStart, [service], Objects, ItsOperator;
+    Stop { service } => ServiceStop, [service], WithDependents, ItsOperator;
+    Shutdown { service } => ServiceShutdown, [service], WithDependents, ItsOperator;
+    Restart { service } => ServiceRestart, [service], Objects, ItsOperator;
+    Resource { service, ask: Ask::Notify(_), .. } => ServiceResource, [service], Objects, Admin;
+    Resource { service, .. } => ServiceResource, [service], Objects, ItsOperator;
+    Provision { service } => ServiceProvision, [service], WithParents, ItsOperator;
+    Unprovision { services } => ServiceUnprovision, services, Objects, ItsAdmin;
+    Purge { services } => ServicePurge, services, Objects, ItsAdmin;
+    Abort { service } => ServiceAbort, [service], Urgent, ItsOperator;
+    Clear { service } => ServiceClear, [service], Urgent, ItsOperator;
+    Disqualify { service, .. } => ServiceDisqualify, [service], Urgent, Admin;
+    Move { service, force: true, .. } => ServiceMove, [service], WithColocated, ItsAdmin;
     Place { service, hosts } if hosts.is_empty()
-        => "service.giveback", [service], WithColocated, ItsOperator;
+        => ServiceGiveback, [service], WithColocated, ItsOperator;
     Move { service, .. } | Place { service, .. }
-        => "service.move", [service], WithColocated, ItsOperator;
+        => ServiceMove, [service], WithColocated, ItsOperator;
     Rebalance { steps }
-        => "rebalance", steps.iter().flatten().map(|relocation| &relocation.instance.service), WithColocated, Operator;
-    Roll { services } => "service.rollout", services, Objects, ItsOperator;
-    Rollback { service, .. } => "service.rollback", [service], EditWithConfigs, ItsOperator;
-    Reimage(it) => "service.upgrade", [&it.service], Edit(&[]), Admin;
-    Upgrade { services } => "upgrade", services.iter().map(|reimaging| &reimaging.service), Alone, Admin;
+        => Rebalance, steps.iter().flatten().map(|relocation| &relocation.instance.service), WithColocated, Operator;
+    Roll { services } => ServiceRollout, services, Objects, ItsOperator;
+    Rollback { service, .. } => ServiceRollback, [service], EditWithConfigs, ItsOperator;
+    Reimage(image) => ServiceUpgrade, [&image.service], Edit(&[]), Admin;
+    Upgrade { services } => Upgrade, services.iter().map(|reimaging| &reimaging.service), Alone, Admin;
 
-    FreezeScope { scope: Scope::Cluster, .. } => "cluster.freeze", NOTHING, Urgent, Operator;
-    FreezeScope { scope: Scope::Host(host), .. } => "host.freeze", [host], Urgent, Operator;
-    FreezeScope { scope, .. } => "service.freeze", scope.service(), Urgent, ItsOperator;
-    Freeze { service } => "service.freeze", [service], Urgent, ItsOperator;
-    ThawScope { scope: Scope::Cluster } => "cluster.thaw", NOTHING, Urgent, Operator;
-    ThawScope { scope: Scope::Host(host) } => "host.thaw", [host], Urgent, Operator;
-    ThawScope { scope } => "service.thaw", scope.service(), Urgent, ItsOperator;
-    Thaw { service } => "service.thaw", [service], Urgent, ItsOperator;
+    FreezeScope { scope: Scope::Cluster, .. } => ClusterFreeze, NOTHING, Urgent, Operator;
+    FreezeScope { scope: Scope::Host(host), .. } => HostFreeze, [host], Urgent, Operator;
+    FreezeScope { scope, .. } => ServiceFreeze, scope.service(), Urgent, ItsOperator;
+    Freeze { service } => ServiceFreeze, [service], Urgent, ItsOperator;
+    ThawScope { scope: Scope::Cluster } => ClusterThaw, NOTHING, Urgent, Operator;
+    ThawScope { scope: Scope::Host(host) } => HostThaw, [host], Urgent, Operator;
+    ThawScope { scope } => ServiceThaw, scope.service(), Urgent, ItsOperator;
+    Thaw { service } => ServiceThaw, [service], Urgent, ItsOperator;
 
-    HandOver { host } => "host.hand-over", [host], Urgent, Operator;
-    Fence { host, .. } => "host.fence", [host], Urgent, Operator;
-    EndHold => "host.end-hold", NOTHING, Urgent, Operator;
-    Attribute { .. } => "host.attribute", NOTHING, Urgent, Admin;
-    Invite { .. } => "host.token", NOTHING, Urgent, Admin;
-    Join { .. } => "host.join", NOTHING, Urgent, Admin;
-    Host { host, change: Label(_) } => "host.label", [host], Edit(&[]), Admin;
-    Host { host, change: TestFence } => "host.fence-test", [host], Objects, Admin;
+    HandOver { host } => HostHandOver, [host], Urgent, Operator;
+    Fence { host, .. } => HostFence, [host], Urgent, Operator;
+    EndHold => HostEndHold, NOTHING, Urgent, Operator;
+    Attribute { .. } => HostAttribute, NOTHING, Urgent, Admin;
+    Invite { .. } => HostToken, NOTHING, Urgent, Admin;
+    Join { .. } => HostJoin, NOTHING, Urgent, Admin;
+    Host { host, change: Label(_) } => HostLabel, [host], Edit(&[]), Admin;
+    Host { host, change: TestFence } => HostFenceTest, [host], Objects, Admin;
     Host { host, change: Cordon { cordon: Drained, .. } }
-        => "host.drain", [host], Objects, Operator;
-    Host { host, change: Cordon { .. } } => "host.maintenance.enter", [host], Objects, Operator;
+        => HostDrain, [host], Objects, Operator;
+    Host { host, change: Cordon { .. } } => HostMaintenanceEnter, [host], Objects, Operator;
     // These three must work while a job holds the host.
-    Host { host, change: OkToStop } => "host.ok-to-stop", [host], Urgent, Operator;
-    Host { host, change: Uncordon(Drained) } => "host.undrain", [host], Urgent, Operator;
-    Host { host, change: Uncordon(_) } => "host.maintenance.exit", [host], Urgent, Operator;
-    Host { host, change: Addresses(_) } => "host.set-addr", [host], Fleet, Admin;
-    Host { host, change: Remove { .. } } => "host.remove", [host], Fleet, Admin;
-    Host { host, change: Role(crate::Role::Agent) } => "host.demote", [host], Fleet, Admin;
-    Host { host, change: Role(_) } => "host.promote", [host], Fleet, Admin;
-    Host { host, change: Replace { with, .. } } => "host.replace", [host, with], Fleet, Admin;
-    Rotate { .. } => "keys.rotate", NOTHING, Fleet, Admin;
-    Install { .. } => "upgrade.self", NOTHING, Fleet, Admin;
-    MoveStore => "store.move", NOTHING, Fleet, Admin;
-    SuspendLeases { suspend: true } => "lease.suspend", NOTHING, SpecsOnly, Operator;
-    SuspendLeases { suspend: false } => "lease.resume", NOTHING, SpecsOnly, Operator;
+    Host { host, change: OkToStop } => HostOkToStop, [host], Urgent, Operator;
+    Host { host, change: Uncordon(Drained) } => HostUndrain, [host], Urgent, Operator;
+    Host { host, change: Uncordon(_) } => HostMaintenanceExit, [host], Urgent, Operator;
+    Host { host, change: Addresses(_) } => HostSetAddr, [host], Fleet, Admin;
+    Host { host, change: Remove { .. } } => HostRemove, [host], Fleet, Admin;
+    Host { host, change: Role(crate::Role::Agent) } => HostDemote, [host], Fleet, Admin;
+    Host { host, change: Role(_) } => HostPromote, [host], Fleet, Admin;
+    Host { host, change: Replace { with, .. } } => HostReplace, [host, with], Fleet, Admin;
+    Rotate { .. } => KeysRotate, NOTHING, Fleet, Admin;
+    Install { .. } => UpgradeSelf, NOTHING, Fleet, Admin;
+    MoveStore => StoreMove, NOTHING, Fleet, Admin;
+    SuspendLeases { suspend: true } => LeaseSuspend, NOTHING, SpecsOnly, Operator;
+    SuspendLeases { suspend: false } => LeaseResume, NOTHING, SpecsOnly, Operator;
 
-    RollingHostOp { hosts, host_op } if host_op.reboot => "rolling.reboot", hosts, Shared, host_op.right();
-    RollingHostOp { hosts, host_op } => "rolling.run", hosts, Shared, host_op.right();
-    HostOp { hosts, host_op } if host_op.reboot => "host.reboot", hosts, OneHost, host_op.right();
-    HostOp { hosts, host_op } => "host.run", hosts, OneHost, host_op.right();
-    Disk { host, task: task @ Zap(_) } => "disk.zap", [host], OnDisk(task.id()), Admin;
-    Disk { host, task: DiskTask::Release { id } } => "disk.release", [host], OnDisk(id), Admin;
-    Disk { host, task: Light { id, .. } } => "disk.light", [host], OnDisk(id), Operator;
+    RollingHostOp { hosts, host_op } if host_op.reboot => RollingReboot, hosts, Shared, host_op.right();
+    RollingHostOp { hosts, host_op } => RollingRun, hosts, Shared, host_op.right();
+    HostOp { hosts, host_op } if host_op.reboot => HostReboot, hosts, OneHost, host_op.right();
+    HostOp { hosts, host_op } => HostRun, hosts, OneHost, host_op.right();
+    Disk { host, task: task @ Zap(_) } => DiskZap, [host], OnDisk(task.id()), Admin;
+    Disk { host, task: DiskTask::Release { id } } => DiskRelease, [host], OnDisk(id), Admin;
+    Disk { host, task: Light { id, .. } } => DiskLight, [host], OnDisk(id), Operator;
 
-    Planner(Reserve { specs, .. }) => "reservation.create", specs, SpecsOnly, Admin;
-    Planner(Replan { member, .. }) => "reservation.replan", [member], SpecsOnly, Admin;
-    Planner(Confirm { .. }) => "reservation.confirm", NOTHING, SpecsOnly, Admin;
-    Planner(Bookkeeping::Release { .. }) => "reservation.release", NOTHING, SpecsOnly, Admin;
-    Planner(Bookkeeping::Host { name, .. }) => "observe.host", [name], SpecsOnly, Admin;
-    Planner(Machine { name, .. }) => "observe.machine", [name], SpecsOnly, Admin;
-    Planner(Deleted { name }) => "observe.deleted", [name], SpecsOnly, Admin;
+    Planner(Reserve { specs, .. }) => ReservationCreate, specs, SpecsOnly, Admin;
+    Planner(Replan { member, .. }) => ReservationReplan, [member], SpecsOnly, Admin;
+    Planner(Confirm { .. }) => ReservationConfirm, NOTHING, SpecsOnly, Admin;
+    Planner(Bookkeeping::Release { .. }) => ReservationRelease, NOTHING, SpecsOnly, Admin;
+    Planner(Bookkeeping::Host { name, .. }) => ObserveHost, [name], SpecsOnly, Admin;
+    Planner(Machine { name, .. }) => ObserveMachine, [name], SpecsOnly, Admin;
+    Planner(Deleted { name }) => ObserveDeleted, [name], SpecsOnly, Admin;
 
-    Procedure(it) => "procedure", NOTHING, Named(&it.lock), Admin;
-    Lock { claims, least, .. } => "lock", NOTHING, Claims(claims, *least), Operator;
-    Queue { state: QueueState::Open } => "queue.resume", NOTHING, Urgent, Operator;
-    Queue { state: QueueState::Paused } => "queue.pause", NOTHING, Urgent, Operator;
-    Queue { state: QueueState::Draining } => "queue.drain", NOTHING, Urgent, Operator;
+    Procedure(procedure) => Procedure, NOTHING, Named(&procedure.lock), Admin;
+    Lock { claims, least, .. } => Lock, NOTHING, Claims(claims, *least), Operator;
+    Queue { state: QueueState::Open } => QueueResume, NOTHING, Urgent, Operator;
+    Queue { state: QueueState::Paused } => QueuePause, NOTHING, Urgent, Operator;
+    Queue { state: QueueState::Draining } => QueueDrain, NOTHING, Urgent, Operator;
     // `Rights::permit` judges these two by the job that they refer to.
-    Steer { .. } => "job.steer", NOTHING, Urgent, Operator;
-    Retry { .. } => "job.retry", NOTHING, Urgent, Admin;
+    Steer { .. } => JobSteer, NOTHING, Urgent, Operator;
+    Retry { .. } => JobRetry, NOTHING, Urgent, Admin;
 }

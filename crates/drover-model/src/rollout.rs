@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Config, Driver, Epoch, InstanceId, Service, Span, SpecId, Time, Topology, Value, is_default,
+    Config, Driver, Epoch, InstanceId, OperationKind, Service, Span, SpecId, Time, Topology, Value,
+    is_default,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -113,7 +114,8 @@ pub struct RollState {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Authorship {
-    pub operation: String,
+    #[schemars(with = "String")]
+    pub operation: OperationKind,
     pub who: String,
     pub why: String,
     #[schemars(with = "Time")]

@@ -288,7 +288,7 @@ impl fmt::Display for Step {
                 Operation::Reimage(it) => {
                     write!(out, "upgrade {} to {}", it.service, listed(it.images.values()))
                 }
-                other => write!(out, "run {} {}", other.name(), listed(other.objects())),
+                other => write!(out, "run {} {}", other.kind(), listed(other.objects())),
             },
             Self::RollingHostOp { hosts, host_op } => {
                 let verb = if host_op.reboot { "reboot" } else { "run the command on" };

@@ -6,7 +6,7 @@ use std::time::Duration;
 use drover_core::protocol::DeviceFault;
 use drover_core::{Input, Moment, Ticket};
 use drover_model::{
-    DeviceId, Epoch, Failure, FenceDevice, FenceKind, Power, PowerTask, ProbeAnswer,
+    DeviceId, Failure, FenceDevice, FenceKind, Power, PowerTask, ProbeAnswer, Serial,
 };
 
 use crate::oracle::{Excuse, fencing, overlap};
@@ -80,7 +80,7 @@ pub fn probe_device(sim: &mut Simulation<'_>, executor: Id, ticket: Ticket, task
 pub fn switch(
     sim: &mut Simulation<'_>,
     executor: Id,
-    attempt: Option<Epoch>,
+    attempt: Option<Serial>,
     launch_by: Moment,
     task: PowerTask,
 ) {

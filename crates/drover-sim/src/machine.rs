@@ -8,7 +8,9 @@ use drover_core::guard::{self, Guard};
 use drover_core::protocol::Member;
 use drover_core::protocol::ToGuard;
 use drover_core::{Effect, Identity, Input, Memory, Moment, Node, Revision, Roster, Turn, Up};
-use drover_model::{Boot, Epoch, ErrorCode, HostName, InstanceId, ResourceName};
+use drover_model::{
+    Boot, Epoch, ErrorCode, HostName, Incarnation, InstanceId, ResourceName, Serial,
+};
 use jiff::{SignedDuration, Timestamp};
 use oorandom::Rand32;
 
@@ -43,14 +45,14 @@ pub struct Machine {
     pub proxy_roster: Option<Roster>,
     pub roster: Roster,
     /// The incarnation of the host's store.
-    pub incarnation: (Epoch, String),
+    pub incarnation: (Incarnation, String),
     memory: Option<Memory>,
     /// Which daemon wrote the memory, and its ticket: one daemon's writes land in order.
     remembered: (Option<Life>, u64),
     pub running: BTreeMap<(InstanceId, ResourceName), Running>,
     pub pending: Vec<Pending>,
     /// The calls that the host is running.
-    pub programs: BTreeSet<Epoch>,
+    pub programs: BTreeSet<Serial>,
     /// The armed watchdog's timeout, and the serial of its last feeding.
     pub watchdog: Option<(Duration, u64)>,
     /// The happenings that wait for a pause to end.

@@ -2,7 +2,7 @@
 //! or `reboot`. Any other passes.
 
 use drover_core::{Input, Moment};
-use drover_model::{Answer, Epoch, Failure, Invocation, Step};
+use drover_model::{Answer, Failure, Invocation, Serial, Step};
 
 use crate::oracle::jobs;
 use crate::simulation::{Id, Simulation};
@@ -11,7 +11,7 @@ use crate::{Fault, faults, machine};
 pub fn invoke(
     sim: &mut Simulation<'_>,
     host: Id,
-    serial: Epoch,
+    serial: Serial,
     launch_by: Moment,
     invocation: Invocation,
 ) {
@@ -68,7 +68,7 @@ pub fn invoke(
     });
 }
 
-pub fn revoke(sim: &mut Simulation<'_>, host: Id, serial: Epoch) {
+pub fn revoke(sim: &mut Simulation<'_>, host: Id, serial: Serial) {
     if sim.machines[host].programs.remove(&serial) {
         sim.reach("a cancellation kills a program");
         let killed = Answer::Failed(Failure::new("it was cancelled"));

@@ -6,7 +6,7 @@ use std::time::Duration;
 use drover_core::protocol::{Key, Record, Revision, Transaction, Write};
 use drover_core::{CommitFailure, Input, StoreTrouble};
 
-use drover_model::{Epoch, HostName};
+use drover_model::{Epoch, HostName, Incarnation};
 
 use crate::genesis::Records;
 use crate::oracle::{fencing, writes};
@@ -123,9 +123,9 @@ pub fn restore(sim: &mut Simulation<'_>, host: Id) {
     };
     machine::end_daemon(sim, host, false);
     let machine = &mut sim.machines[host];
-    machine.incarnation = (Epoch(first), "the operator restored a backup".into());
+    machine.incarnation = (Incarnation(first), "the operator restored a backup".into());
     machine.roster.controls = vec![machine.member.peer.clone()];
-    machine.roster.incarnation = Epoch(first);
+    machine.roster.incarnation = Incarnation(first);
     sim.on_host(host, Duration::ZERO, move |world| machine::start_daemon(world, host));
 }
 
@@ -135,7 +135,7 @@ pub fn is_before_the_restore(sim: &Simulation<'_>, epoch: Epoch) -> bool {
 
 /// Whether the store has yet to learn what the host runs.
 pub fn is_unaccounted(sim: &Simulation<'_>, host: &HostName) -> bool {
-    matches!(sim.store.get(&Key::Member(host.clone())), Some(Record::Member(it)) if is_before_the_restore(sim, it.accounted))
+    matches!(sim.store.get(&Key::Member(host.clone())), Some(Record::Member(member)) if is_before_the_restore(sim, member.accounted.first_epoch()))
 }
 
 /// Whether the host reaches a member of the store that a majority of its members reach.

@@ -281,12 +281,8 @@ fn steps(
                 scenario.hosts.keys().filter(|host| domain(host).as_ref() == Some(&name)).collect();
             if lost.is_empty() {
                 let known: Vec<_> = scenario.hosts.keys().filter_map(domain).collect();
-                let unknown = Error::unknown(&level, &name, known.iter().map(String::as_str));
-                return Err(if unknown.help.starts_with("did you mean") {
-                    unknown
-                } else {
-                    unknown.help("name one to lose, as in host=h1 or rack=r1")
-                });
+                return Err(Error::not_found(&level, &name, known.iter().map(String::as_str))
+                    .or_help("name one to lose, as in host=h1 or rack=r1"));
             }
             lost.into_iter().map(|host| on(host, Fault::Destroy)).collect()
         }

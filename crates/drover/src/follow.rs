@@ -5,7 +5,9 @@ use std::io::{IsTerminal, Write};
 use std::time::{Duration, Instant};
 
 use drover_api::{Call, JOBS, JobQuery, MaybeStale};
-use drover_model::{Error, ErrorKind, Job, JobId, Span, SpecId, Stage, Step, printable};
+use drover_model::{
+    Error, ErrorKind, Job, JobId, OperationKind, Span, SpecId, Stage, Step, printable,
+};
 
 use crate::look::{POLL, within};
 use crate::out::Failure;
@@ -157,10 +159,10 @@ pub fn no_such_job(id: JobId) -> Error {
 /// An error for a job that has failed or was cancelled.
 pub fn verdict(job: Job) -> Result<Job, Failure> {
     let Some(why) = job.error.as_ref().filter(|_| job.state.has_ended()) else { return Ok(job) };
-    let help = match (&job.commands, job.operation.as_str()) {
+    let help = match (&job.commands, &job.operation) {
         _ if job.stage != Stage::Working => "nothing was changed".to_owned(),
         (Some(service), _) => format!("`drover why {service}` has more"),
-        (None, "spec.apply") if job.request.is_some() => {
+        (None, OperationKind::SpecApply) if job.request.is_some() => {
             let services: Vec<_> = job.objects.iter().filter_map(SpecId::service).collect();
             let service = if let [only] = services[..] { only.as_str() } else { "SERVICE" };
             format!("the specs are stored all the same; `drover why {service}` has more")

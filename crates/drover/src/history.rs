@@ -45,7 +45,7 @@ pub async fn history(session: &Session, service: ServiceName) -> Result<(), Erro
             state,
             made(|authorship| render::time(authorship.time)),
             made(|authorship| authorship.who.clone()),
-            made(|authorship| authorship.operation.clone()),
+            made(|authorship| authorship.operation.to_string()),
             made(|authorship| authorship.why.clone()),
             irreversible,
         ]

@@ -23,7 +23,7 @@ impl Orchestrator<'_> {
         match daemons.first().map(|daemon| &*daemon.kind) {
             None => {
                 let known = self.state.daemons.values().map(|daemon| &*daemon.service);
-                Err(Error::unknown("daemon of the service", &target.name, known)
+                Err(Error::not_found("daemon of the service", &target.name, known)
                     .or_see("drover ceph ls"))
             }
             Some(kind @ ("mon" | "mgr" | "osd")) if act == Act::Stop => {

@@ -230,7 +230,7 @@ impl Orchestrator<'_> {
 
     pub(super) fn remove_service(&self, Target { name, force }: Target) -> Result<Answer> {
         let known = self.state.services.keys().map(String::as_str);
-        let unknown = || Error::unknown("service", &name, known).or_see("drover ceph ls");
+        let unknown = || Error::not_found("service", &name, known).or_see("drover ceph ls");
         let stored = self.state.services.get(&name).ok_or_else(unknown)?;
         let daemons = listed(self.state.of_service(&name).map(|daemon| daemon.name()));
         let question = match stored.spec.kind {

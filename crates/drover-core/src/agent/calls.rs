@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use drover_model::{Answer, Boot, Epoch};
+use drover_model::{Answer, Boot, Serial};
 
 use crate::effect::Effect;
 use crate::protocol::{Call, Moment, Turn};
 
 /// The calls by serial. Each has an answer once it has ended.
 #[derive(Default)]
-pub struct Calls(BTreeMap<Epoch, Option<Answer>>);
+pub struct Calls(BTreeMap<Serial, Option<Answer>>);
 
 impl Calls {
     pub fn obey(&mut self, turn: &mut Turn<Effect>, daemon: (Boot, Moment), calls: Vec<Call>) {
@@ -31,11 +31,11 @@ impl Calls {
         forgotten.for_each(|(serial, _)| turn.emit(Effect::Revoke(serial)));
     }
 
-    pub fn answered(&mut self, serial: Epoch, answer: Answer) {
+    pub fn answered(&mut self, serial: Serial, answer: Answer) {
         self.0.entry(serial).and_modify(|slot| *slot = Some(answer));
     }
 
-    pub fn answers(&self) -> BTreeMap<Epoch, Answer> {
+    pub fn answers(&self) -> BTreeMap<Serial, Answer> {
         self.0.iter().filter_map(|(serial, answer)| Some((*serial, answer.clone()?))).collect()
     }
 }

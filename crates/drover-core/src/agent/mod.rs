@@ -12,7 +12,7 @@ mod status;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drover_model::{Action, Answer, Epoch, Fault, HostName, InstanceId, Part};
+use drover_model::{Action, Answer, Epoch, Fault, HostName, InstanceId, Part, Serial};
 
 use crate::effect::{Effect, Identity, Input, Readings, Ticket};
 use crate::protocol::{
@@ -53,7 +53,7 @@ pub struct Agent {
     shutdown: Shutdown,
     /// The host conditions as last reported.
     conditions: HostConditions,
-    answers: BTreeMap<Epoch, Answer>,
+    answers: BTreeMap<Serial, Answer>,
     account: Option<RecoveryReport>,
     dismissed: bool,
     stamp: Stamp,

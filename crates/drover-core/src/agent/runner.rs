@@ -8,7 +8,7 @@ mod replica;
 use std::time::Duration;
 
 use drover_model::{
-    Action, Ask, Driver, Epoch, Failure, Fault, Outcome, Part, ResourceName, ResourceRole,
+    Action, Ask, Driver, Epoch, Failure, Fault, Outcome, Part, ResourceName, ResourceRole, Serial,
     Severity, Task,
 };
 
@@ -94,7 +94,7 @@ pub struct Runner {
     replaces_stop: bool,
     probed: Option<Phase>,
     /// The request in hand, and how many resources it has been through.
-    serving: (Epoch, usize),
+    serving: (Serial, usize),
     /// The last failed primary after which this replica was checked.
     checked_after: Epoch,
 }
@@ -411,7 +411,7 @@ impl Runner {
         }
     }
 
-    fn request(&self) -> Option<&(Epoch, Ask)> {
+    fn request(&self) -> Option<&(Serial, Ask)> {
         self.persisted
             .order
             .directives

@@ -39,8 +39,7 @@ fn broken_by_grant(last: &Grant, next: &Grant) -> Option<&'static str> {
     } else if next.is_exclusive() != last.is_exclusive() {
         Some("a grant gains or loses its exclusivity")
     } else {
-        (last.stop.is_some() && next.stop.is_none())
-            .then_some("a grant that was to stop runs again")
+        (last.is_stopping() && !next.is_stopping()).then_some("a grant that was to stop runs again")
     }
 }
 
@@ -49,13 +48,14 @@ mod tests {
     use drover_model::{Epoch, Takeover};
 
     use super::*;
+    use crate::protocol::Goal;
 
     #[test]
     fn a_grant_changes_hands_only_under_a_higher_epoch() {
         let grant = |host: &str, epoch| {
             Grant::new(host.parse().unwrap(), "b".parse().unwrap(), Epoch(epoch))
         };
-        let stopping = Grant { stop: Some("asked".into()), ..grant("h1", 5) };
+        let stopping = Grant { goal: Goal::stop("asked"), ..grant("h1", 5) };
         let mut exclusive = stopping.clone();
         exclusive.resolved.takeover = Some(Takeover::Fence);
         let is_allowed = |next: &Grant| broken_by_grant(&stopping, next).is_none();

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::{
-    Epoch, Error, ErrorCode, ErrorKind, Event, EventKind, HostName, InstanceId, Job, Scope,
-    ServiceName, SpecId, listed,
+    Epoch, Error, ErrorCode, ErrorKind, Event, EventKind, HostName, InstanceId, Job, ProbeRound,
+    Scope, Serial, ServiceName, SpecId, listed,
 };
 use jiff::Timestamp;
 
@@ -189,6 +189,17 @@ impl<'a> TxnBuilder<'a> {
     pub fn next_epoch(&mut self) -> Epoch {
         self.head.epoch.0 += 1;
         self.head.epoch
+    }
+
+    pub fn next_serial(&mut self) -> Serial {
+        Serial(self.next_epoch().0)
+    }
+
+    /// Draws a round that has an epoch for each of so many instances.
+    pub fn next_probe_round(&mut self, instances: usize) -> ProbeRound {
+        let round = ProbeRound(self.next_epoch().0);
+        self.head.epoch.0 += instances as u64 - 1;
+        round
     }
 
     pub fn event(

@@ -9,7 +9,7 @@ mod relay;
 use std::time::Duration;
 
 use drover_model::{
-    Cluster, Epoch, ErrorCode, ErrorKind, EventKind, HostName, Operation, Peer, Spec,
+    Cluster, ErrorCode, ErrorKind, EventKind, HostName, Incarnation, Operation, Peer, Spec,
 };
 
 use crate::commit::{Changeset, Committer, TxnBuilder};
@@ -100,7 +100,7 @@ impl Control {
         self.state.as_ref()?.roster.as_ref()
     }
 
-    pub fn incarnation(&self) -> Epoch {
+    pub fn incarnation(&self) -> Incarnation {
         self.me.incarnation.0
     }
 

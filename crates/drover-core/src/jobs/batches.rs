@@ -11,7 +11,7 @@ use super::gates;
 use super::rollout::Aim;
 use super::runner::JobContext;
 use super::waiting::{Progress, progress_up};
-use crate::protocol::{Grant, Key, Phase, Reason, Renewal};
+use crate::protocol::{Grant, Key, Phase, Reason};
 use crate::reconcile::{Lag, ServiceContext, availability, decide, lag, pinning};
 use crate::snapshot::Snapshot;
 
@@ -160,7 +160,7 @@ pub fn advance_roll<'a>(
                         .get(id)
                         .and_then(|instance| instance.grant.as_ref())
                         .is_some_and(|grant| {
-                            grant.stop.is_none()
+                            !grant.is_stopping()
                                 && is_up(grant)
                                 && !snapshot.is_outdated(spec, id, grant)
                         })
@@ -275,9 +275,7 @@ fn mark(
         [((*id).clone(), matches!(lag, Lag::Restart | Lag::Standby))].into_iter().chain(primary)
     {
         work.txn.amend(&id, |instance| {
-            instance.grant.iter_mut().for_each(|grant| {
-                grant.renewal = if restart { Renewal::Restart } else { Renewal::Reload }
-            })
+            instance.grant.iter_mut().for_each(|grant| grant.renew(restart))
         });
     }
 }
@@ -362,7 +360,7 @@ fn trouble(context: &ServiceContext<'_>, roll: &RollState, is_careful: bool) -> 
             entry.1 == grant.epoch && !grant.is_to_renew() && grant.directives.requests.is_empty()
         });
         let restarts = reloaded.map(|entry| entry.2).or((grant.epoch > roll.began).then_some(0))?;
-        let seen = snapshot.seen(&grant.host, grant.epoch).filter(|_| grant.stop.is_none())?;
+        let seen = snapshot.seen(&grant.host, grant.epoch).filter(|_| !grant.is_stopping())?;
         let has_crashed = is_careful && (seen.restarts > restarts || seen.exhausted);
         let fault = seen.fault.as_ref().filter(|fault| {
             has_crashed || (reloaded.is_some() && fault.action == Action::Reload)

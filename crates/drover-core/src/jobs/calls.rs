@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use drover_model::{Answer, Epoch, HostName, HostState, Invocation, Mask};
+use drover_model::{Answer, HostName, HostState, Invocation, Mask, Serial};
 
 use crate::commit::TxnBuilder;
 use crate::effect::Effect;
@@ -16,7 +16,7 @@ use crate::snapshot::Snapshot;
 #[derive(Default)]
 pub struct Calls {
     /// When this leader first saw each call.
-    seen: BTreeMap<Epoch, Moment>,
+    seen: BTreeMap<Serial, Moment>,
 }
 
 pub enum Collected<'a> {
@@ -45,7 +45,7 @@ impl Calls {
         let Some(daemon) = session.daemon() else { return };
         let launch_by = session.clock + snapshot.state.specs.cluster.fail_after() * 2;
         let call = Call {
-            serial: txn.next_epoch(),
+            serial: txn.next_serial(),
             host: host.clone(),
             daemon,
             launch_by,

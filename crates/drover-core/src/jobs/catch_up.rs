@@ -13,18 +13,13 @@ use crate::ops::CATCH_UP;
 use crate::protocol::{Key, Record};
 use crate::state::{OWN, latest_own};
 
-const STAYS_PENDING: &str = "is out of reach, and stays pending";
-
-/// Whether a host operation was cancelled for an unreachable host, which then stays pending.
-pub fn was_put_off(host_op: &Job) -> bool {
-    host_op.state == JobState::Cancelled
-        && host_op.error.iter().any(|text| text.ends_with(STAYS_PENDING))
-}
-
 /// Ends a child of a rolling host operation if its host is away, so that the next host gets a turn.
 pub fn put_off_host_op(work: &mut JobContext<'_, '_>, host: &HostName) -> Option<Progress> {
-    (work.job.key.starts_with(OWN) && work.is_out_of_reach(host))
-        .then(|| Progress::Overtaken(format!("{host} {STAYS_PENDING}")))
+    if !work.job.key.starts_with(OWN) || !work.is_out_of_reach(host) {
+        return None;
+    }
+    work.job.to_mut().put_off = true;
+    Some(Progress::Overtaken(format!("{host} is out of reach, and stays pending")))
 }
 
 /// Queues a job that does the task on the host once it is back, if this job has succeeded.

@@ -38,7 +38,10 @@ pub fn steps(snapshot: Snapshot<'_>, job: &Job, plan: &Plan, phase: HookPhase) -
         hook.phase == phase
             && !mends_hooks
             && !plan.does_nothing()
-            && hook.is_for(&job.operation, concerned().filter_map(SpecId::service).chain(stopped()))
+            && hook.is_for(
+                job.operation.code(),
+                concerned().filter_map(SpecId::service).chain(stopped()),
+            )
     });
     let hosts = || {
         let assignments = plan.assignments();

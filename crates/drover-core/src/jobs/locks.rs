@@ -121,7 +121,7 @@ impl Gathering {
 /// The locks that an operation names. An urgent operation has none, and waits for nothing.
 pub fn wanted_by(
     state: &ClusterState,
-    OperationInfo { name, objects, locks, .. }: &OperationInfo<'_>,
+    OperationInfo { kind, objects, locks, .. }: &OperationInfo<'_>,
 ) -> LockSet {
     use LockLevel::{Host, Name, Service};
     let mut set = Gathering::default();
@@ -170,8 +170,8 @@ pub fn wanted_by(
             set.add(Name, [format!("disk:{id}")], true);
             set.add(Host, hosts(), false);
         }
-        Locks::Alone => set.add(Name, [name], true),
-        Locks::Shared => set.add(Name, [name], false),
+        Locks::Alone => set.add(Name, [kind], true),
+        Locks::Shared => set.add(Name, [kind], false),
         Locks::Named(lock) => set.add(Name, [lock], true),
         Locks::Claims(claims, least) => {
             set.take(claims);

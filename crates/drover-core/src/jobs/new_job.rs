@@ -2,7 +2,8 @@
 
 use drover_model::{
     Claim, Error, ErrorKind, EventKind, Job, JobId, JobOptions, JobState, LockLevel, Operation,
-    OperationInfo, QueueState, Request, ServiceName, SpecId, Stage, Submission, listed, word,
+    OperationInfo, OperationKind, QueueState, Request, ServiceName, SpecId, Stage, Submission,
+    listed, word,
 };
 use jiff::Timestamp;
 
@@ -35,12 +36,12 @@ fn job_for(state: &ClusterState, submission: &Submission, wall: Timestamp) -> Jo
     }
     let info = operation.info();
     let wants = wanted_by(state, &info);
-    let OperationInfo { name, mut objects, .. } = info;
+    let OperationInfo { kind, mut objects, .. } = info;
     let bare = |id: &SpecId| id.to_string().split_once('/').map(|(_, name)| name.to_owned());
     let subject = match operation {
         Operation::Apply { .. } | Operation::Delete { .. } => listed(&objects),
         Operation::Lock { claims, .. } => listed(claims.iter().map(|claim| &claim.lock)),
-        Operation::Procedure(it) => it.title.clone(),
+        Operation::Procedure(procedure) => procedure.title.clone(),
         _ => listed(objects.iter().filter_map(bare)),
     };
     let is_private = matches!(
@@ -51,7 +52,7 @@ fn job_for(state: &ClusterState, submission: &Submission, wall: Timestamp) -> Jo
     objects.truncate(MOST_OBJECTS);
     Job {
         key: submission.key.clone(),
-        operation: name.into(),
+        operation: kind,
         who: submission.who.clone(),
         submitted: wall,
         stage: Stage::Checking,
@@ -78,7 +79,10 @@ pub fn file(
             return Err(refused(format!("job {} is {}", job.id, word(&job.state)))
                 .help("only a job that failed or was cancelled is retried"));
         }
-        let request = state.jobs.request(job).filter(|_| !job.dry_run && job.operation != "lock");
+        let request = state
+            .jobs
+            .request(job)
+            .filter(|_| !job.dry_run && job.operation != OperationKind::Lock);
         submission.operation = request.ok_or(
             refused(format!("job {} cannot be repeated, as its request is not kept", job.id))
                 .help("run its command again"),
@@ -87,7 +91,7 @@ pub fn file(
         own.priority = if own.priority == 0 { job.options.priority } else { own.priority };
         // Keep the version checks only for the same operation: a job that has stored its specs is
         // retried as a rollout, and has changed their versions.
-        if submission.operation.name() == job.operation {
+        if submission.operation.kind() == job.operation {
             let given = std::mem::replace(&mut own.versions, job.options.versions.clone());
             own.versions.extend(given);
         }

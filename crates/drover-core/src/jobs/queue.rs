@@ -9,8 +9,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::{
-    Claim, Contention, HostName, Job, JobId, JobState, Lock, LockLevel, LockUse, QueueState,
-    SpecId, word,
+    Claim, Contention, HostName, Job, JobId, JobState, Lock, LockLevel, LockUse, OperationKind,
+    QueueState, SpecId, word,
 };
 
 use super::locks::worked_out;
@@ -231,8 +231,12 @@ impl Queue {
                 .collect()
         };
         let claims = if rank.0 { edits() } else { worked_out(state, &job.wants.claims) };
-        let ends_it = ["stop", "shutdown", "unprovision", "purge", "apply", "delete", "rollback"];
-        let presses = ends_it.iter().any(|text| job.operation.ends_with(text));
+        let presses = {
+            use OperationKind::*;
+            let stops = [ServiceStop, ServiceShutdown, ServiceUnprovision, ServicePurge];
+            let edits = [SpecApply, SpecDelete, ServiceRollback];
+            stops.contains(&job.operation) || edits.contains(&job.operation)
+        };
         self.park(job.id, Some(Waiter { rank, spot: Some(spot), claims, presses }));
     }
 

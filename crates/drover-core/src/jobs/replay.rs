@@ -39,7 +39,7 @@ pub fn is_repeated(
     let asked = &submission.operation;
     if job.fingerprint.is_empty() {
         // A job without a fingerprint can be matched only by its operation.
-        return job.operation == asked.name() || matches!(asked, Operation::Retry { .. });
+        return job.operation == asked.kind() || matches!(asked, Operation::Retry { .. });
     }
     job.fingerprint == fingerprint && (job.dry_run || has_same_secrets(state, job, asked))
 }

@@ -9,7 +9,7 @@ use drover_model::{
 };
 
 use super::calls::{Collected, account};
-use super::catch_up::{self, was_put_off};
+use super::catch_up;
 use super::gates;
 use super::hand_over::mark_leaving;
 use super::hooks::{self, invocation};
@@ -27,7 +27,7 @@ fn host_ops(work: &JobContext<'_, '_>) -> Vec<Job> {
     children
         .filter(|job| {
             job.key.starts_with(OWN)
-                && !was_put_off(job)
+                && !(job.put_off && job.state == JobState::Cancelled)
                 && !(job.state == JobState::Done && work.is_settled(&job.subject))
         })
         .map(without_log)

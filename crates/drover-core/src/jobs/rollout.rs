@@ -1,7 +1,8 @@
 //! Rolls services out side by side, halts one that fails, and has it rolled back.
 
 use drover_model::{
-    Driver, Epoch, HostState, InstanceId, Operation, RollState, Service, ServiceName, word,
+    Driver, Epoch, HostState, InstanceId, Operation, OperationKind, RollState, Service,
+    ServiceName, word,
 };
 
 use super::batches;
@@ -9,7 +10,7 @@ use super::new_job::{self, may_submit_for};
 use super::runner::JobContext;
 use super::waiting::Progress;
 use crate::commit::TxnBuilder;
-use crate::protocol::{Grant, Key, Record, Renewal, ServiceState};
+use crate::protocol::{Goal, Grant, Key, Record, ServiceState};
 use crate::reconcile::{ServiceContext, lag, pinning, trial};
 use crate::state::{OWN, holds};
 
@@ -107,7 +108,7 @@ fn give_up(work: &mut JobContext<'_, '_>, service: &ServiceName, why: String, ai
 pub fn tell_of_children(work: &mut JobContext<'_, '_>) {
     let children = work.snapshot.state.jobs.children(work.job.id);
     for child in children
-        .filter(|job| job.key.starts_with(OWN) && job.operation == "service.rollback")
+        .filter(|job| job.key.starts_with(OWN) && job.operation == OperationKind::ServiceRollback)
         .take(10)
     {
         let outcome = match &child.error {
@@ -137,10 +138,10 @@ pub fn halt(work: &mut JobContext<'_, '_>, name: &ServiceName, why: &str, doubts
         } else if its
             .grant
             .as_ref()
-            .is_some_and(|grant| grant.stop.is_none() && grant.is_to_renew())
+            .is_some_and(|grant| !grant.is_stopping() && grant.is_to_renew())
         {
             work.txn.amend(id, |instance| {
-                instance.grant.iter_mut().for_each(|grant| grant.renewal = Renewal::Unasked)
+                instance.grant.iter_mut().for_each(|grant| grant.goal = Goal::Run)
             });
         }
     }

@@ -1,6 +1,6 @@
 //! Cancels, reorders, pauses and renews stored jobs. Each is safe to repeat.
 
-use drover_model::{Error, Job, JobId, JobState, Steering, Step, word};
+use drover_model::{Error, Job, JobId, JobState, OperationKind, Steering, Step, word};
 
 use crate::ops::refused;
 use crate::state::ClusterState;
@@ -42,7 +42,7 @@ pub fn steered(
             if job.state.has_ended()
                 || job.steps[..job.done].iter().any(|step| matches!(step, Step::Hold { .. })) => {}
         Steering::Release if is_held => _ = job.work.settled.insert(RELEASED.into()),
-        Steering::Release if job.operation != "lock" => {
+        Steering::Release if job.operation != OperationKind::Lock => {
             return Err(refused(format!("job {id} is not a lock")));
         }
         Steering::Cancel | Steering::Release => {

@@ -249,13 +249,9 @@ fn fail(
             .host_failures
             .insert(grant.host.clone(), HostFailure::new(txn.next_epoch(), fault.clone(), false));
         txn.put(Key::Service(id.service.clone()), Record::Service(service_state));
-        let stop = snapshot.state.may_act_on(id, Some(&grant.host)).then(|| fault.to_string());
-        txn.amend(id, |instance| {
-            instance
-                .grant
-                .iter_mut()
-                .for_each(|grant| grant.stop = grant.stop.take().or(stop.clone()))
-        });
+        if !grant.is_stopping() && snapshot.state.may_act_on(id, Some(&grant.host)) {
+            txn.amend(id, |instance| instance.grant.iter_mut().for_each(|grant| grant.stop(fault)));
+        }
     }
     Progress::Done
 }
@@ -322,7 +318,7 @@ fn ask(
     let mut progress = Progress::Done;
     for (id, grant) in grants.filter(|(id, grant)| concerns(*id, grant)) {
         if grant.asked_by < Some(job) && !txn.is_full() {
-            let serial = txn.next_epoch();
+            let serial = txn.next_serial();
             txn.amend(id, |instance| {
                 instance.grant.iter_mut().for_each(|grant| {
                     grant.ask(serial, ask.clone());

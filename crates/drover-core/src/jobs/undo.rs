@@ -1,6 +1,6 @@
 //! What is taken back when a job is cancelled, and which jobs `abort` cancels.
 
-use drover_model::{Job, JobState, Part, ServiceName, Stage, Step};
+use drover_model::{Job, JobState, OperationKind, Part, ServiceName, Stage, Step};
 
 use super::hand_over::readmit;
 use super::new_job::services_of;
@@ -22,7 +22,7 @@ pub fn undo(work: &mut JobContext<'_, '_>, ending: JobState) -> bool {
     let why = job.error.clone().unwrap_or_default();
     if job.stage != Stage::Working {
         // Halt the services, or Drover would ask for the same rollout again at once.
-        let is_rollout = job.operation == "service.rollout" && !job.dry_run;
+        let is_rollout = job.operation == OperationKind::ServiceRollout && !job.dry_run;
         return !is_rollout
             || services_of(&job).iter().all(|name| rollout::halt(work, name, &why, false));
     } else if let Some(Step::RollingHostOp { hosts, host_op }) = job.steps.get(job.done) {
@@ -73,7 +73,7 @@ fn take_back(snapshot: Snapshot<'_>, step: &Step, service: &ServiceName, txn: &m
     match step {
         Step::AwaitUp { .. } if grants.peek().is_none() => service_state.take_down(Wanted::Stopped),
         Step::AwaitStopped { .. }
-            if grants.peek().is_some() && grants.all(|grant| grant.stop.is_none()) =>
+            if grants.peek().is_some() && grants.all(|grant| !grant.is_stopping()) =>
         {
             service_state.wanted = Wanted::Running;
         }
@@ -82,7 +82,7 @@ fn take_back(snapshot: Snapshot<'_>, step: &Step, service: &ServiceName, txn: &m
                 .instances
                 .get(instance)
                 .and_then(|instance| instance.grant.as_ref())
-                .filter(|grant| grant.stop.is_none());
+                .filter(|grant| !grant.is_stopping());
             match grant.map(|grant| (instance.clone(), grant.host.clone())) {
                 Some((id, host)) if id.part == Part::Primary => {
                     txn.amend(&id, |instance| instance.assigned_host = Some(host))

@@ -252,7 +252,7 @@ pub fn await_arrival(snapshot: Snapshot<'_>, id: &InstanceId, host: &HostName) -
                     if instance
                         .grant
                         .as_ref()
-                        .is_none_or(|grant| grant.host == *host || grant.stop.is_some())
+                        .is_none_or(|grant| grant.host == *host || grant.is_stopping())
                         || reason.state() == State::Stopping =>
                 {
                     progress_up(snapshot, service, reason)
@@ -275,7 +275,7 @@ pub fn await_leases(snapshot: Snapshot<'_>) -> Progress {
     all(grants, |(spec, id, grant)| {
         let due = snapshot.resolved(specs, spec, &grant.actor(id), &grant.host).lease.is_some();
         match snapshot.seen(&grant.host, grant.epoch) {
-            _ if grant.stop.is_some() || snapshot.detector.lost.contains(&grant.host) => {
+            _ if grant.is_stopping() || snapshot.detector.lost.contains(&grant.host) => {
                 Progress::Done
             }
             Some(seen) if seen.guarded == grant.resolved.lease && seen.guarded.is_some() == due => {

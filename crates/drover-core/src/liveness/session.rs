@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use drover_model::{Amounts, Answer, Boot, Epoch, SharedMap};
+use drover_model::{Amounts, Answer, Boot, Epoch, Serial, SharedMap};
 
 use crate::protocol::{
     Beat, HostConditions, Moment, Observation, RecoveryReport, Report, Revision, Stamp, with_drift,
@@ -32,7 +32,7 @@ pub struct HostSession {
     pub missed_orders: bool,
     pub facts: Amounts,
     pub conditions: HostConditions,
-    pub answers: BTreeMap<Epoch, Answer>,
+    pub answers: BTreeMap<Serial, Answer>,
     pub account: Option<RecoveryReport>,
     pub format: u32,
     pub addresses: Vec<IpAddr>,

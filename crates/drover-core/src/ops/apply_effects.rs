@@ -95,7 +95,7 @@ impl Revised {
             let is_named = self.changes.contains_key(&SpecId::Service(id.service.clone()));
             // A new revision may mend a stop that is under way, so the rollout must reach it.
             let mends_stop = revised.contains(&id.service)
-                && grant.is_some_and(|grant| grant.stop.is_some())
+                && grant.is_some_and(|grant| grant.is_stopping())
                 && spec.zip(next).is_some()
                 && !unwanted.contains(&id.service);
             if mends_stop && state.may_act(&id.service) {
@@ -123,7 +123,7 @@ impl Revised {
                 (None, _) => continue,
                 // It is stopping already, for a reason that this change has no part in.
                 (Some(grant), _)
-                    if grant.stop.is_some()
+                    if grant.is_stopping()
                         && !is_named
                         && !revised.contains(&id.service)
                         && !switched.contains(&id.service)

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use drover_model::{
-    Ask, Orchestrate, RolloutFailure, Scope, ServiceName, Setting, SpecId, Specs, Step, Value,
+    Ask, OperationKind, Orchestrate, RolloutFailure, Scope, ServiceName, Setting, SpecId, Specs,
+    Step, Value,
 };
 
 use super::adopt::start_steps;
@@ -104,7 +105,7 @@ impl Revised {
                 let rollout = &self.specs.services[*name].rollout;
                 rollout.on_failure == RolloutFailure::Rollback
                     && !rollout.irreversible
-                    && self.by.operation != "service.rollback"
+                    && self.by.operation != OperationKind::ServiceRollback
                     && revised.contains(*name)
             };
             for services in in_steps(&self.specs, rolled).chunks(MOST_IN_A_STEP) {

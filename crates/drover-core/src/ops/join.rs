@@ -1,6 +1,6 @@
 //! Plans the admission of a new host.
 
-use drover_model::{Error, Peer, Role};
+use drover_model::{Error, OperationKind, Peer, Role};
 
 use super::plan::{Plan, PlanContext, refused};
 use crate::protocol::{Key, Member, Record};
@@ -22,7 +22,7 @@ pub fn join(
         }
     };
     let spent = (Key::Invitation(digest.to_owned()), None);
-    if state.jobs.running().any(|job| job.operation == "keys.rotate") {
+    if state.jobs.running().any(|job| job.operation == OperationKind::KeysRotate) {
         return Err(refused("the cluster is rotating its keys").help("the token is still good"));
     } else if let Some(member) = state.host(name).filter(|member| member.peer.id == peer.id) {
         // The host is a member that has been away and needs new certificates.

@@ -96,7 +96,7 @@ fn known<'a>(specs: &'a Specs, key: &'a ReservationKey) -> Result<Vec<&'a Servic
             .services
             .values()
             .filter_map(|service| service.machine.as_ref()?.reservation.as_ref());
-        Error::unknown("reservation", key.as_str(), keys.map(AsRef::as_ref))
+        Error::not_found("reservation", key.as_str(), keys.map(AsRef::as_ref))
             .or_see("drover reservation ls")
     })
 }
@@ -108,7 +108,7 @@ fn member_of<'a>(
 ) -> Result<&'a Service, Error> {
     let all = known(specs, key)?;
     all.iter().copied().find(|member| member.name == *name).ok_or_else(|| {
-        Error::unknown("member", name.as_str(), all.iter().map(|service| service.name.as_str()))
+        Error::not_found("member", name.as_str(), all.iter().map(|service| service.name.as_str()))
             .or_see(&format!("drover reservation show {key}"))
     })
 }
@@ -125,7 +125,7 @@ fn agentless<'a>(specs: &'a Specs, name: &HostName) -> Result<&'a drover_model::
     specs.hosts.get(name).filter(|host| host.agentless).ok_or_else(|| {
         let known =
             specs.hosts.values().filter(|host| host.agentless).map(|host| host.name.as_str());
-        Error::unknown("agentless host", name.as_str(), known).or_see("drover export")
+        Error::not_found("agentless host", name.as_str(), known).or_see("drover export")
     })
 }
 

@@ -30,7 +30,7 @@ pub fn plan(
     let on = |service| Target::of(snapshot, service);
     let specs = &*snapshot.state.specs;
     let by = Authorship {
-        operation: submission.operation.name().into(),
+        operation: submission.operation.kind(),
         who: submission.who.clone(),
         why: submission.options.why.clone(),
         time: plan_context.wall,

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use drover_model::{
-    Authorship, Error, InstanceId, Service, ServiceName, ServiceRevision, Spec, SpecId, Specs,
-    Value,
+    Authorship, Error, InstanceId, OperationKind, Service, ServiceName, ServiceRevision, Spec,
+    SpecId, Specs, Value,
 };
 
 use super::plan::find_service;
@@ -71,7 +71,7 @@ pub fn superseded<'a>(
     let mut pasts = Vec::new();
     let mut doubted = BTreeSet::new();
     for old in candidates {
-        let sound = is_sound(snapshot, &old.name) && by.operation != "service.rollback";
+        let sound = is_sound(snapshot, &old.name) && by.operation != OperationKind::ServiceRollback;
         if !sound {
             doubted.extend(old.inputs());
         }

@@ -41,7 +41,7 @@ fn checked(snapshot: Snapshot<'_>, hosts: &[HostName], host_op: &HostOp) -> Resu
         }
         _ if host_op.deadline.0.is_zero() => bad("the deadline must be above zero".into()),
         Some(level) if levels.clone().all(|other| other != level) => {
-            Err(Error::unknown("level", level, levels).or_see("drover export"))
+            Err(Error::not_found("level", level, levels).or_see("drover export"))
         }
         _ => Ok(host_op),
     }

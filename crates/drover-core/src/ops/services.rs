@@ -171,7 +171,7 @@ impl<'a> Target<'a> {
         let known = self.spec.resources.iter().map(|resource| resource.name.as_str());
         let resource = self.spec.resources.iter().find(|resource| resource.name == *name);
         let resource = resource.ok_or_else(|| {
-            Error::unknown("resource", name.as_str(), known).or_see("drover export")
+            Error::not_found("resource", name.as_str(), known).or_see("drover export")
         })?;
         instance
             .iter()
@@ -294,7 +294,7 @@ impl<'a> Target<'a> {
 pub fn is_kept_running(state: &ClusterState, service: &ServiceName) -> bool {
     state
         .grants_of(service)
-        .any(|(id, grant)| grant.stop.is_none() && !state.may_act_on(id, Some(&grant.host)))
+        .any(|(id, grant)| !grant.is_stopping() && !state.may_act_on(id, Some(&grant.host)))
 }
 
 /// The services and the dependencies that `follows` accepts, in start order.
@@ -439,7 +439,7 @@ pub fn is_asked(
             && matches!(ask, Ask::Stop(_) | Ask::Restart(_))
             && state.grant_at(&id.service, Part::Main, &grant.host).is_some()
     };
-    grant.stop.is_none()
+    !grant.is_stopping()
         && grant.provisioning.is_none()
         && instance
             .is_none_or(|number| id.part != Part::Standby && number == grant.actor(id).number)
@@ -453,7 +453,7 @@ pub fn is_asked(
 
 /// Whether `abort` of the service ends the job.
 pub fn is_aborted_with(job: &Job, service: &ServiceName) -> bool {
-    let is_its_own = job.operation.starts_with("service.") && holds(&job.wants.claims, service);
+    let is_its_own = job.operation.is_about_a_service() && holds(&job.wants.claims, service);
     !job.state.has_ended()
         && !job.dry_run
         && (is_its_own

@@ -3,13 +3,15 @@
 //! An upgrade names the images that it replaces. One that was worked out before another had
 //! replaced them would change nothing, and seem to succeed.
 
-use drover_model::{Driver, Error, Job, Reimaging, Service};
+use drover_model::{Driver, Error, Job, OperationKind, Reimaging, Service};
 
 use super::plan::refused;
 
 /// Refuses a new upgrade while one of these jobs is an upgrade that has not ended.
 pub fn ensure_no_upgrade<'a>(mut jobs: impl Iterator<Item = &'a Job>) -> Result<(), Error> {
-    match jobs.find(|job| job.operation == "upgrade" && !job.dry_run && !job.state.has_ended()) {
+    match jobs.find(|job| {
+        job.operation == OperationKind::Upgrade && !job.dry_run && !job.state.has_ended()
+    }) {
         Some(job) => Err(refused(format!("{} has not ended", job.title()))
             .help("wait for it, or end it with `drover upgrade stop`")),
         None => Ok(()),

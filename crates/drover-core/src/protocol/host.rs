@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use drover_model::{
-    Amounts, Attributes, Boot, Cordon, DeviceId, Epoch, Failure, HostName, Peer, Resource,
-    ResourceRole, Role, Service, Span, is_default, parse_score, score_attribute,
+    Amounts, Attributes, Boot, Cordon, DeviceId, Epoch, Failure, HostName, Incarnation, Peer,
+    Resource, ResourceRole, Role, Serial, Service, Span, is_default, parse_score, score_attribute,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -47,7 +47,7 @@ pub struct Member {
     pub nominated: Option<Role>,
     /// The last incarnation in which the host reported what it runs, or was proved off.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub accounted: Epoch,
+    pub accounted: Incarnation,
     /// The newest format that its daemon reads.
     #[serde(default)]
     pub format: u32,
@@ -110,7 +110,7 @@ impl Member {
             leaving: None,
             cordon: None,
             nominated: None,
-            accounted: Epoch::default(),
+            accounted: Incarnation::default(),
             format: FORMAT,
         }
     }
@@ -165,7 +165,7 @@ pub struct Fence {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Attempt {
-    pub serial: Epoch,
+    pub serial: Serial,
     pub executor: HostName,
     pub term: Revision,
     /// An index into the host's fence methods.

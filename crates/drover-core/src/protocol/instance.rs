@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use drover_model::{
     Action, Boot, Epoch, Failure, HostName, InstanceId, JobId, Notice, Part, Resource,
-    ResourceName, is_default,
+    ResourceName, Serial, is_default,
 };
 use serde::{Deserialize, Serialize};
 
@@ -32,7 +32,7 @@ pub struct Instance {
     pub resume: bool,
     /// The serial and the notice with which the replicas were last told of a coming action.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub announced: Option<(Epoch, Notice)>,
+    pub announced: Option<(Serial, Notice)>,
     /// The host that the instance failed over from, until the instance is up again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[serde(rename = "fled")]
@@ -66,8 +66,8 @@ pub struct Grant {
     pub resolved: ResolvedSpec,
     /// The lease was changed under a running instance, and its guard has not confirmed that yet.
     pub lease_unconfirmed: bool,
-    /// Why the instance was told to stop. It never runs again under this epoch.
-    pub stop: Option<String>,
+    #[serde(flatten)]
+    pub goal: Goal,
     /// Whether the instance has been recorded as up. This and `restarts` track what events
     /// reported.
     pub up: bool,
@@ -81,54 +81,100 @@ pub struct Grant {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[serde(rename = "errand")]
     pub provisioning: Option<Action>,
-    #[serde(flatten)]
-    pub renewal: Renewal,
     /// The last job that made a request of this grant.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub asked_by: Option<JobId>,
 }
 
-/// What a job has asked of a running instance, so that it takes its changed specs.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(from = "RenewalFlags", into = "RenewalFlags")]
-pub enum Renewal {
-    Unasked,
+/// What is to become of a granted instance.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "GoalFlags", into = "GoalFlags")]
+pub enum Goal {
+    Run,
+    /// A job has asked the instance to take its changed specs while it runs.
     Reload,
+    /// A job has asked for a restart, and the stop has yet to be decided.
     Restart,
+    /// The instance never runs again under this epoch.
+    Stop {
+        why: String,
+        is_restart: bool,
+    },
 }
 
-/// The stored form of `Renewal`.
-#[derive(Serialize, Deserialize)]
-struct RenewalFlags {
+impl Goal {
+    pub fn stop(why: impl ToString) -> Self {
+        Self::Stop { why: why.to_string(), is_restart: false }
+    }
+}
+
+/// The stored form of `Goal`.
+#[derive(Default, Serialize, Deserialize)]
+struct GoalFlags {
+    stop: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     restart: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     reload: bool,
 }
 
-impl From<RenewalFlags> for Renewal {
-    fn from(flags: RenewalFlags) -> Self {
+impl From<GoalFlags> for Goal {
+    fn from(flags: GoalFlags) -> Self {
         match flags {
-            RenewalFlags { restart: true, .. } => Self::Restart,
-            RenewalFlags { reload: true, .. } => Self::Reload,
-            RenewalFlags { .. } => Self::Unasked,
+            GoalFlags { stop: Some(why), restart, .. } => Self::Stop { why, is_restart: restart },
+            GoalFlags { restart: true, .. } => Self::Restart,
+            GoalFlags { reload: true, .. } => Self::Reload,
+            GoalFlags { .. } => Self::Run,
         }
     }
 }
 
-impl From<Renewal> for RenewalFlags {
-    fn from(renewal: Renewal) -> Self {
-        Self { restart: renewal == Renewal::Restart, reload: renewal == Renewal::Reload }
+impl From<Goal> for GoalFlags {
+    fn from(goal: Goal) -> Self {
+        match goal {
+            Goal::Run => Self::default(),
+            Goal::Reload => Self { reload: true, ..Self::default() },
+            Goal::Restart => Self { restart: true, ..Self::default() },
+            Goal::Stop { why, is_restart } => {
+                Self { stop: Some(why), restart: is_restart, reload: false }
+            }
+        }
     }
 }
 
 impl Grant {
+    pub fn stop_reason(&self) -> Option<&String> {
+        if let Goal::Stop { why, .. } = &self.goal { Some(why) } else { None }
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stop_reason().is_some()
+    }
+
     pub fn is_to_restart(&self) -> bool {
-        self.renewal == Renewal::Restart
+        matches!(self.goal, Goal::Restart | Goal::Stop { is_restart: true, .. })
     }
 
     pub fn is_to_renew(&self) -> bool {
-        self.renewal != Renewal::Unasked
+        self.goal == Goal::Reload || self.is_to_restart()
+    }
+
+    pub fn stop(&mut self, why: impl ToString) {
+        self.goal = Goal::Stop { why: why.to_string(), is_restart: self.is_to_restart() };
+    }
+
+    pub fn stopped(mut self, why: impl ToString) -> Self {
+        self.stop(why);
+        self
+    }
+
+    /// Asks the instance to take its changed specs, by a restart or else by a reload.
+    pub fn renew(&mut self, by_restart: bool) {
+        match &mut self.goal {
+            Goal::Stop { is_restart, .. } => *is_restart = by_restart,
+            goal if by_restart => *goal = Goal::Restart,
+            goal => *goal = Goal::Reload,
+        }
     }
 
     pub fn new(host: HostName, boot: Boot, epoch: Epoch) -> Self {
@@ -139,13 +185,12 @@ impl Grant {
             epoch,
             resolved,
             lease_unconfirmed: false,
-            stop: None,
+            goal: Goal::Run,
             up: false,
             restarts: 0,
             directives,
             replica: 0,
             provisioning: None,
-            renewal: Renewal::Unasked,
             asked_by: None,
         }
     }
@@ -160,10 +205,10 @@ impl Grant {
 
     /// Whether the store has the instance as up and not told to stop.
     pub fn serves(&self) -> bool {
-        self.up && self.stop.is_none()
+        self.up && !self.is_stopping()
     }
 
-    pub fn ask(&mut self, serial: Epoch, ask: drover_model::Ask) {
+    pub fn ask(&mut self, serial: Serial, ask: drover_model::Ask) {
         // A host that stays silent must not make the record grow without end.
         const MOST_REQUESTS: usize = 64;
         self.directives.requests.push((serial, ask));

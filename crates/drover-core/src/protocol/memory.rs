@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use drover_model::{Boot, Epoch, Fault, ResourceName, SharedMap};
+use drover_model::{Boot, Epoch, Fault, ResourceName, Serial, SharedMap};
 use serde::{Deserialize, Serialize};
 
 use super::findings::Findings;
@@ -67,7 +67,7 @@ pub struct Persisted {
     /// The latest orders do not list this epoch.
     pub orphan: bool,
     #[serde(default)]
-    pub served: Epoch,
+    pub served: Serial,
     /// The resources that a command stopped.
     #[serde(default)]
     pub held: BTreeSet<ResourceName>,
@@ -94,7 +94,7 @@ impl Persisted {
             restarts: 0,
             fault: None,
             orphan: false,
-            served: Epoch::default(),
+            served: Serial::default(),
             held: BTreeSet::new(),
             migrated: false,
             follows: Epoch::default(),

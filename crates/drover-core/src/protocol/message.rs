@@ -6,8 +6,8 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use drover_model::{
-    Amounts, Answer, Boot, Cluster, Epoch, Failure, Fault, HostName, Invocation, Peer, Program,
-    ResourceName, ServiceName, Span, Watchdog, is_default,
+    Amounts, Answer, Boot, Cluster, Epoch, Failure, Fault, HostName, Incarnation, Invocation, Peer,
+    Program, ResourceName, Serial, ServiceName, Span, Watchdog, is_default,
 };
 use serde::{Deserialize, Serialize};
 
@@ -95,7 +95,7 @@ pub struct Report {
     pub conditions: HostConditions,
     /// The answer to each of the host's calls that has ended.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub answers: BTreeMap<Epoch, Answer>,
+    pub answers: BTreeMap<Serial, Answer>,
     /// The newest format that the host reads. This and `addresses` are set only in a whole report.
     #[serde(default, skip_serializing_if = "is_default")]
     pub format: u32,
@@ -108,7 +108,7 @@ pub struct Report {
 /// What a host holds from earlier incarnations, whose orders it will never take again.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RecoveryReport {
-    pub incarnation: Epoch,
+    pub incarnation: Incarnation,
     pub orders: Vec<Order>,
 }
 
@@ -138,7 +138,7 @@ pub struct Observation {
     pub guarded: Option<Lease>,
     /// The serial of the last request that the agent has served.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub served: Epoch,
+    pub served: Serial,
     /// A vital resource is out of restarts.
     #[serde(default, skip_serializing_if = "is_default")]
     pub exhausted: bool,
@@ -231,7 +231,7 @@ pub struct Ack {
 /// Asks one daemon process to run a program once. A restarted daemon ignores the call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Call {
-    pub serial: Epoch,
+    pub serial: Serial,
     pub host: HostName,
     /// The daemon's boot, and when in that boot the daemon started.
     pub daemon: (Boot, Moment),
@@ -251,7 +251,7 @@ pub struct Roster {
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub programs: Arc<BTreeSet<Program>>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub incarnation: Epoch,
+    pub incarnation: Incarnation,
 }
 
 impl Roster {
@@ -269,7 +269,7 @@ impl Roster {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Lease {
     /// New with each change, so that an old report cannot confirm a new lease.
-    pub serial: Epoch,
+    pub serial: Serial,
     pub length: Span,
     pub watchdog: Option<Watchdog>,
 }

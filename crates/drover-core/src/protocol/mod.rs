@@ -22,7 +22,7 @@ pub use findings::Findings;
 pub use host::{
     Attempt, DeviceFault, Fence, HostAttributes, Invitation, Member, OffProof, Presence, Revocation,
 };
-pub use instance::{Grant, Instance, Pin, Renewal};
+pub use instance::{Goal, Grant, Instance, Pin};
 pub use key::Key;
 pub use leases::{LeaseSet, LeaseStatus, LeaseStatuses, LeasedInstance, ToGuard};
 pub use memory::{Memory, Persisted};

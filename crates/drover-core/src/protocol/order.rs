@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use drover_model::{
     Action, Around, Ask, Boot, Clones, Epoch, HostName, InstanceId, Notice, Part, Peers, Resource,
-    ResourceName, ResourceRole, Secrets, ServiceName, Task, Text, Value, is_default,
+    ResourceName, ResourceRole, Secrets, Serial, ServiceName, Task, Text, Value, is_default,
 };
 use serde::{Deserialize, Serialize};
 
@@ -83,7 +83,7 @@ pub struct Order {
 #[serde(default)]
 pub struct Directives {
     /// The requests that the agent is not yet known to have served, ordered by serial.
-    pub requests: Vec<(Epoch, Ask)>,
+    pub requests: Vec<(Serial, Ask)>,
     /// The resources to provision before their first start.
     pub provision: BTreeSet<ResourceName>,
     /// The instance leaves by live migration to this host.

@@ -4,8 +4,8 @@
 use std::ops::Range;
 
 use drover_model::{
-    Authorship, Epoch, Event, Freeze, HostName, InstanceId, Job, QueueState, Spec, SpecId,
-    is_default,
+    Authorship, Epoch, Event, Freeze, HostName, Incarnation, InstanceId, Job, QueueState, Spec,
+    SpecId, is_default,
 };
 use serde::{Deserialize, Serialize};
 
@@ -77,7 +77,7 @@ pub struct Head {
     pub pieces: u64,
     /// The first epoch since the cluster was last restored. Store revisions lie above it too.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub incarnation: Epoch,
+    pub incarnation: Incarnation,
     /// A wide change that is in effect, and is still being copied to its own keys.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub journal: Option<JournalCursor>,

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use drover_model::{Epoch, Fault, HostName, InstanceId, ResourceName, is_default};
+use drover_model::{
+    Epoch, Fault, HostName, Incarnation, InstanceId, ProbeRound, ResourceName, is_default,
+};
 use serde::{Deserialize, Serialize};
 
 /// A service's runtime state: what commands have asked of it, and where it has failed.
@@ -128,7 +130,7 @@ pub struct Replication {
     /// The incarnation that recorded this. In a later one the record may be stale, and proves
     /// nothing.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub incarnation: Epoch,
+    pub incarnation: Incarnation,
     /// The service had no primary in a restored store, but may have got one after the backup.
     #[serde(default, skip_serializing_if = "is_default")]
     pub may_have_had_primary: bool,
@@ -140,10 +142,10 @@ pub struct Replication {
 pub enum Probe {
     #[default]
     Due,
-    Running(Epoch),
+    Running(ProbeRound),
     Done,
     /// The service waits for a command, so probing goes on in case someone starts it by hand.
-    Watching(Epoch),
+    Watching(ProbeRound),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

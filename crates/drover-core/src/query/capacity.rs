@@ -26,7 +26,7 @@ pub fn capacities(
 fn sizes_meant(specs: &Specs, names: &[SizeName], needs: Amounts) -> Result<Vec<Size>, Error> {
     let named = names.iter().map(|name| {
         let unknown =
-            || Error::unknown("size", name.as_str(), specs.sizes.keys().map(AsRef::as_ref));
+            || Error::not_found("size", name.as_str(), specs.sizes.keys().map(AsRef::as_ref));
         specs.sizes.get(name).cloned().ok_or_else(|| unknown().or_see("drover capacity"))
     });
     let mut sizes = named.collect::<Result<Vec<_>, _>>()?;

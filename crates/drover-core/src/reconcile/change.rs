@@ -1,8 +1,8 @@
 //! The writes and events that one decision calls for.
 
 use drover_model::{
-    Action, Ask, Epoch, EventKind, Fault, Freeze, HostName, HostState, InstanceId, Notice,
-    OnFailure, Part, Resource, ResourceRole, Scope, Service, State, Step, Takeover, Topology, word,
+    Action, Ask, EventKind, Fault, Freeze, HostName, HostState, InstanceId, Notice, OnFailure,
+    Part, Resource, ResourceRole, Scope, Serial, Service, State, Step, Takeover, Topology, word,
 };
 
 use super::context::ServiceContext;
@@ -12,8 +12,8 @@ use super::provision::{self, Provisioning, provisioned_by};
 use super::{freeze, pinning, primary, start};
 use crate::commit::TxnBuilder;
 use crate::protocol::{
-    Directives, Disruption, Grant, HostFailure, Instance, Observation, Phase, Probe, Proof, Reason,
-    Renewal, ResolvedSpec, ServiceState, Wanted,
+    Directives, Disruption, Goal, Grant, HostFailure, Instance, Observation, Phase, Probe, Proof,
+    Reason, ResolvedSpec, ServiceState, Wanted,
 };
 use crate::snapshot::Snapshot;
 
@@ -24,7 +24,7 @@ pub struct Change<'a, 'd> {
     pub txn: &'a mut TxnBuilder<'d>,
     pub service_state: &'a mut ServiceState,
     /// The notices to send to the service's replicas.
-    pub notices: &'a mut Vec<(Epoch, Notice)>,
+    pub notices: &'a mut Vec<(Serial, Notice)>,
     /// Set when a grant is found to be outdated.
     pub lags: &'a mut bool,
 }
@@ -94,7 +94,7 @@ impl Change<'_, '_> {
                     &host,
                     format!("is stopping on {host}: {why}"),
                 );
-                next.grant = next.released.take().map(|grant| Grant { stop: Some(why), ..*grant });
+                next.grant = next.released.take().map(|grant| grant.stopped(why));
                 next.resume = self.context.wanted;
             }
             (Act::Unassign, ..) => next.assigned_host = None,
@@ -231,8 +231,8 @@ impl Change<'_, '_> {
         }
     }
 
-    fn tell(&mut self, notice: Notice) -> Epoch {
-        let serial = self.txn.next_epoch();
+    fn tell(&mut self, notice: Notice) -> Serial {
+        let serial = self.txn.next_serial();
         self.notices.push((serial, notice));
         serial
     }
@@ -291,7 +291,11 @@ impl Change<'_, '_> {
                         grant.directives.provision.clear();
                     }
                     let is_stopped = !context.wanted && !is_watched;
-                    grant.stop = clears_away.or(is_stopped.then(|| Reason::Stopped.to_string()));
+                    if let Some(why) =
+                        clears_away.or(is_stopped.then(|| Reason::Stopped.to_string()))
+                    {
+                        grant.stop(why);
+                    }
                     // A copy found running is already provisioned. A failed probe proves nothing.
                     let is_whole = start::is_running_on(context, self.id, host);
                     let running = || {
@@ -406,7 +410,7 @@ impl Change<'_, '_> {
             }
         }
         grant.directives.migrate_to = assigned_host.filter(|_| act == Act::Migrate).cloned();
-        Grant { stop: Some(why), ..grant }
+        grant.stopped(why)
     }
 
     /// Records the release of a grant. After a migration, returns the grant for the target host.
@@ -502,7 +506,9 @@ impl Change<'_, '_> {
         grant.lease_unconfirmed = grant.resolved.lease.is_some();
         grant.directives.migrated_from =
             seen.filter(|seen| seen.migrated).map(|_| source.host.clone());
-        grant.stop = (!can_go_on).then(|| "a migration may have left it there".into());
+        if !can_go_on {
+            grant.stop("a migration may have left it there");
+        }
         let how = if grant.directives.migrated_from.is_some() {
             "has migrated to"
         } else {
@@ -531,7 +537,7 @@ impl Change<'_, '_> {
         let up =
             seen.phase == Phase::Up && (grant.up || snapshot.unreached_primary(grant).is_none());
         let exhaustion =
-            snapshot.exhaustion(self.id, grant).filter(|_| seen.exhausted && grant.stop.is_none());
+            snapshot.exhaustion(self.id, grant).filter(|_| seen.exhausted && !grant.is_stopping());
         match (&seen.fault, exhaustion) {
             (Some(fault), _) if seen.restarts > grant.restarts => {
                 self.event(
@@ -601,9 +607,9 @@ impl Change<'_, '_> {
         let host = grant.host.clone();
         let Some(spec) = self.context.spec else { return };
         let mut due = snapshot.resolved(&snapshot.state.specs, spec, &grant.actor(self.id), &host);
-        let is_its_turn = grant.renewal == Renewal::Reload || self.id.part == Part::Standby;
-        if grant.renewal == Renewal::Reload {
-            grant.renewal = Renewal::Unasked;
+        let is_its_turn = grant.goal == Goal::Reload || self.id.part == Part::Standby;
+        if grant.goal == Goal::Reload {
+            grant.goal = Goal::Run;
         }
         let mut reloads = match grant.resolved.disruption(&due) {
             _ if due.takeover.is_some() != grant.is_exclusive() => return,
@@ -627,13 +633,13 @@ impl Change<'_, '_> {
                     resource.name == *name && resource.role == ResourceRole::Primary
                 })
         });
-        for resource in reloads.into_iter().filter(|_| grant.stop.is_none()).collect::<Vec<_>>() {
+        for resource in reloads.into_iter().filter(|_| !grant.is_stopping()).collect::<Vec<_>>() {
             self.event(
                 EventKind::ServiceReloading,
                 &host,
                 format!("is reloading {resource} on {host}"),
             );
-            grant.ask(self.txn.next_epoch(), Ask::Reload(resource));
+            grant.ask(self.txn.next_serial(), Ask::Reload(resource));
         }
         match (&mut due.lease, &grant.resolved.lease) {
             (Some(due), Some(held))
@@ -642,7 +648,7 @@ impl Change<'_, '_> {
                 due.serial = held.serial
             }
             (Some(due), _) => {
-                due.serial = self.txn.next_epoch();
+                due.serial = self.txn.next_serial();
                 grant.lease_unconfirmed = true;
             }
             (None, _) => {}

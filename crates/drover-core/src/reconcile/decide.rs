@@ -134,7 +134,7 @@ fn granted(
     spec: Option<&Service>,
 ) -> Decision {
     let host = &grant.host;
-    let change = match (id.part, &grant.stop, grant.provisioning) {
+    let change = match (id.part, grant.stop_reason(), grant.provisioning) {
         (_, _, Some(action)) => Some(wait(Reason::Provisioning(action, host.clone()))),
         (_, Some(why), _) => Some(wait(Reason::Stopping(host.clone(), why.clone()))),
         _ if let Some(decision) = trial::going_back(context, id, instance, host) => Some(decision),
@@ -277,7 +277,7 @@ fn after_dependents(context: &ServiceContext<'_>, grant: &Grant, decision: Decis
     let leaving = dependents.filter(|name| {
         state.grant_at(name, Part::Main, host).is_some_and(|(id, grant)| {
             let is_reassigned = state.moving.contains(id) && state.may_act_on(id, Some(host));
-            grant.stop.is_some() || is_reassigned || state.is_leaving(host)
+            grant.is_stopping() || is_reassigned || state.is_leaving(host)
         })
     });
     match leaving.cloned().collect::<Vec<_>>() {

@@ -9,8 +9,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use drover_model::{
-    AfterFence, Epoch, EventKind, Failure, FenceDevice, FenceKind, FenceMethod, HostName,
-    HostState, InstanceId, Power, PowerTask, Severity, Span, Step, listed,
+    AfterFence, EventKind, Failure, FenceDevice, FenceKind, FenceMethod, HostName, HostState,
+    InstanceId, Power, PowerTask, Serial, Severity, Span, Step, listed,
 };
 
 use super::context::ServiceContext;
@@ -42,9 +42,9 @@ pub struct Fencer {
 struct Case {
     decided: Option<Moment>,
     /// When each attempt was first seen.
-    attempts_seen: BTreeMap<Epoch, Moment>,
+    attempts_seen: BTreeMap<Serial, Moment>,
     /// The attempt that this leader runs, and its result once it has one.
-    running: Option<(Epoch, Option<Result<FenceKind, Failure>>)>,
+    running: Option<(Serial, Option<Result<FenceKind, Failure>>)>,
     /// The devices that the attempt switches, copied because the spec may change meanwhile.
     devices: Vec<FenceDevice>,
     /// When the host was reported off, or when this leader first learned of that.
@@ -60,7 +60,7 @@ impl Fencer {
         &mut self,
         now: Moment,
         host: &HostName,
-        attempt: Option<Epoch>,
+        attempt: Option<Serial>,
         result: Result<FenceKind, Failure>,
     ) {
         match (self.cases.get_mut(host), attempt) {
@@ -175,7 +175,9 @@ impl Procedure<'_, '_> {
         let wanted = !needing.is_empty() || (asker.is_some() && snapshot.can_spare(host));
         let mut fence = match snapshot.state.fences.get(host) {
             // The record predates a restore, and the host may have been switched on since.
-            Some(fence) if fence.through < snapshot.state.head.incarnation => return None,
+            Some(fence) if fence.through < snapshot.state.head.incarnation.first_epoch() => {
+                return None;
+            }
             Some(fence) => fence.clone(),
             None if wanted => {
                 let why = match asker {
@@ -391,7 +393,7 @@ impl Procedure<'_, '_> {
             .map(FenceDevice::timeout)
             .max();
         let within = Span(longest.unwrap_or_default() + LAUNCH_WITHIN);
-        let serial = self.txn.next_epoch();
+        let serial = self.txn.next_serial();
         let executor = self.me.clone();
         let term = self.snapshot.state.term;
         fence.attempts.push(Attempt { serial, executor, term, method, within });
@@ -399,7 +401,7 @@ impl Procedure<'_, '_> {
     }
 
     /// Switches the host off if `attempt` is given, and on otherwise.
-    fn switch(&mut self, attempt: Option<Epoch>, decided: Moment, devices: &[FenceDevice]) {
+    fn switch(&mut self, attempt: Option<Serial>, decided: Moment, devices: &[FenceDevice]) {
         let secrets =
             self.snapshot.state.specs.reveal(devices.iter().flat_map(FenceDevice::secrets));
         let power = if attempt.is_some() { Power::Off } else { Power::On };

@@ -27,7 +27,7 @@ pub fn is_still_leased(snapshot: Snapshot<'_>, scope: &Scope) -> bool {
     let is_leased = |id: &InstanceId, grant: &Grant| {
         let seen = snapshot.seen(&grant.host, grant.epoch).filter(|seen| seen.ending.is_none());
         seen.is_some_and(|seen| seen.guarded.is_some() || grant.resolved.lease.is_some())
-            && grant.stop.is_none()
+            && !grant.is_stopping()
             && snapshot.host_state(&grant.host) == HostState::Up
             // A grant that no longer matches its spec keeps its lease until it stops.
             && specs.services.get(&id.service).is_some_and(|spec| {

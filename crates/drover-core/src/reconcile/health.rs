@@ -21,7 +21,7 @@ impl<'a> Health<'a> {
         let is_up = |grant: &Grant| {
             let phase = snapshot.seen(&grant.host, grant.epoch).map(|seen| seen.phase);
             !snapshot.detector.lost.contains(&grant.host)
-                && grant.stop.is_none()
+                && !grant.is_stopping()
                 && phase.map_or(grant.up, |phase| phase == Phase::Up)
         };
         let has_copy = snapshot.state.grants_of(context.name).any(|(_, grant)| is_up(grant));
@@ -110,7 +110,7 @@ impl<'a> Health<'a> {
         let snapshot = self.context.snapshot;
         instance.grant.as_ref().is_some_and(|grant| {
             let seen = snapshot.seen(&grant.host, grant.epoch);
-            grant.stop.is_none()
+            !grant.is_stopping()
                 && snapshot.unreached_primary(grant).is_none()
                 && matches!(snapshot.host_state(&grant.host), HostState::Up | HostState::Restarting)
                 && !snapshot.is_unwatched(&grant.host)

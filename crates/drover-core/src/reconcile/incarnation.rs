@@ -15,7 +15,8 @@ use super::{orders, primary};
 use crate::commit::{Budget, Changeset, TxnBuilder};
 use crate::effect::Identity;
 use crate::protocol::{
-    Doubt, Grant, Instance, Key, Member, Order, Phase, Presence, Reason, Record, ResolvedSpec, Want,
+    Doubt, Goal, Grant, Instance, Key, Member, Order, Phase, Presence, Reason, Record,
+    ResolvedSpec, Want,
 };
 use crate::snapshot::Snapshot;
 use crate::state::ClusterState;
@@ -27,16 +28,16 @@ const HIGHEST_EPOCH: Epoch = Epoch(1 << 62);
 pub fn begin(state: &ClusterState, me: &Identity, wall: Timestamp, budget: Budget) -> Changeset {
     let mut txn = TxnBuilder::new(state, wall, budget);
     let name = &me.peer.name;
-    let (first, why) = &me.incarnation;
+    let (incarnation, why) = &me.incarnation;
     let head = &mut txn.head;
-    head.incarnation = *first;
-    head.epoch = *first.max(&head.epoch);
-    head.thawed = *first;
+    head.incarnation = *incarnation;
+    head.epoch = incarnation.first_epoch().max(head.epoch);
+    head.thawed = incarnation.first_epoch();
     for (host, member) in state.members.iter().filter(|(_, member)| member.role.votes()) {
         let mut agent = Member { role: Role::Agent, nominated: None, ..member.clone() };
         if member.role == Role::Witness {
             agent.cordon = Some(Cordon::Drained);
-            agent.accounted = *first;
+            agent.accounted = *incarnation;
         }
         txn.put(Key::Member(host.clone()), Record::Member(agent));
     }
@@ -77,7 +78,7 @@ pub fn take_recovery_report(
     } else if state
         .fences
         .get(host)
-        .is_some_and(|fence| fence.proof.is_some() && fence.through >= incarnation)
+        .is_some_and(|fence| fence.proof.is_some() && fence.through >= incarnation.first_epoch())
     {
         member.accounted = incarnation;
         return;
@@ -129,7 +130,7 @@ fn tell_of_missed_demotion(
     if !was_followed || state.primary_of(service).is_some_and(|primary| primary.host == *host) {
         return;
     }
-    let serial = txn.next_epoch();
+    let serial = txn.next_serial();
     let notice = Notice { done: true, action: Action::Demote, host: host.clone() };
     primary::notify_replicas(state, service, serial, &notice, txn);
 }
@@ -165,7 +166,11 @@ fn grant_of(snapshot: Snapshot<'_>, host: &HostName, order: &Order) -> Option<Gr
     resolved.lease = order.lease.clone();
     Some(Grant {
         resolved,
-        stop: (order.want == Want::Stop).then(|| "an earlier incarnation stopped it".to_owned()),
+        goal: if order.want == Want::Stop {
+            Goal::stop("an earlier incarnation stopped it")
+        } else {
+            Goal::Run
+        },
         up: snapshot.seen(host, order.epoch).is_some_and(|seen| seen.phase != Phase::Starting),
         directives: order.directives.clone(),
         replica: if actor.part == Part::Primary { actor.number } else { 0 },

@@ -19,7 +19,7 @@ pub enum Lag {
 /// Whether the instance stays on its host: it is not stopping, moving or surplus.
 pub fn stays(context: &ServiceContext<'_>, id: &InstanceId, grant: &Grant) -> bool {
     let state = context.snapshot.state;
-    grant.stop.is_none()
+    !grant.is_stopping()
         && !state.moving.contains(id)
         && !state.is_leaving(&grant.host)
         && context.spec_for(id, &state.instances[id]).is_some()
@@ -32,7 +32,7 @@ pub fn lag(context: &ServiceContext<'_>, id: &InstanceId, grant: &Grant) -> Opti
     let of = |(id, grant): (&InstanceId, &Grant)| {
         let due = snapshot.resolved(&snapshot.state.specs, spec, &grant.actor(id), &grant.host);
         Some(grant.resolved.disruption(&due)).filter(|disruption| {
-            grant.stop.is_none() && *disruption != Disruption::Reload(Vec::new())
+            !grant.is_stopping() && *disruption != Disruption::Reload(Vec::new())
         })
     };
     let beside = |part| snapshot.state.grant_at(context.name, part, &grant.host).and_then(of);

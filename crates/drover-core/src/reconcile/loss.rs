@@ -125,7 +125,7 @@ pub fn lost_replica(
         part => part == Part::Main && context.wanted,
     };
     let staying = wanted
-        && grant.stop.is_none()
+        && !grant.is_stopping()
         && instance.assigned_host.as_ref() == Some(&grant.host)
         && context.snapshot.state.cordon(&grant.host) != Some(Cordon::Drained);
     match spec.filter(|_| staying) {

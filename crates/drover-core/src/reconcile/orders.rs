@@ -28,7 +28,7 @@ pub fn orders_for(
         let is_probing = id.part == Part::Main
             && spec.is_some_and(probe::is_needed)
             && state.probe(&id.service) != Probe::Done;
-        let want = match (grant.provisioning, &grant.stop) {
+        let want = match (grant.provisioning, grant.stop_reason()) {
             (Some(action), _) => Want::Provisioning(grant.boot.clone(), action),
             (None, Some(_)) => Want::Stop,
             (None, None) => Want::Run(grant.boot.clone()),
@@ -238,7 +238,7 @@ fn is_followed(snapshot: Snapshot<'_>, service: &ServiceName, host: &HostName) -
     // A replica that is neither up nor current has nothing to lose, and its start may hang.
     let current = &state.service_state(service).replication.current;
     let has_data =
-        |replica: &Grant| replica.stop.is_none() && (replica.up || current.contains(&replica.host));
+        |replica: &Grant| !replica.is_stopping() && (replica.up || current.contains(&replica.host));
     let mut replicas = state.grants_of(service).map(|(_, grant)| grant);
     is_primary || replicas.any(|other| other.host != *host && has_data(other) && is_untold(other))
 }

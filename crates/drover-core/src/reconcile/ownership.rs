@@ -27,7 +27,7 @@ pub fn objection(
         .grants_on(host)
         .find(|(other, grant)| other.service != spec.name && overlaps(&grant.resolved.resources));
     if let Some((other, grant)) = holder {
-        return Some(match grant.stop {
+        return Some(match grant.stop_reason() {
             Some(_) => Reason::AwaitsLeaver(other.service.clone()),
             None => Reason::OwnedBy(other.service.clone(), host.clone()),
         });

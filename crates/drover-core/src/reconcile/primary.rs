@@ -7,8 +7,8 @@
 use std::collections::BTreeSet;
 
 use drover_model::{
-    Action, Ask, Epoch, HostName, HostState, InstanceId, Notice, Orchestrate, Part, Scope, Service,
-    ServiceName, State,
+    Action, Ask, HostName, HostState, InstanceId, Notice, Orchestrate, Part, Scope, Serial,
+    Service, ServiceName, State,
 };
 
 use super::context::ServiceContext;
@@ -203,7 +203,7 @@ pub fn end_primary(
     let state = context.snapshot.state;
     let host = &grant.host;
     let replica =
-        state.grant_at(context.name, Part::Main, host).filter(|(_, grant)| grant.stop.is_none());
+        state.grant_at(context.name, Part::Main, host).filter(|(_, grant)| !grant.is_stopping());
     let Some((replica, _)) = replica else {
         return Some(stop(host, "its replica is stopping"));
     };
@@ -311,12 +311,12 @@ pub fn notice(
 pub fn notify_replicas(
     state: &ClusterState,
     service: &ServiceName,
-    serial: Epoch,
+    serial: Serial,
     notice: &Notice,
     txn: &mut TxnBuilder<'_>,
 ) {
     let is_for_all = notice.is_of_a_former_primary(&notice.host);
-    let listens = |grant: &Grant| grant.stop.is_none() && (grant.up || is_for_all);
+    let listens = |grant: &Grant| !grant.is_stopping() && (grant.up || is_for_all);
     for (id, _) in state.grants_of(service).filter(|(_, grant)| listens(grant)) {
         txn.amend(id, |replica| {
             if let Some(grant) = &mut replica.grant {

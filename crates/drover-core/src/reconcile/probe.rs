@@ -50,7 +50,7 @@ impl ProbeResult {
     /// Returns one result per instance, or none when there is nothing to look for.
     pub fn all(snapshot: Snapshot<'_>, spec: &Service) -> Vec<Self> {
         let state = snapshot.state;
-        let rounds = snapshot.state.service_state(&spec.name).probed.clone();
+        let epochs = snapshot.state.service_state(&spec.name).probed.clone();
         let hosts = state.hosts().map(|(host, _)| host);
         let asked = hosts
             .filter(|host| {
@@ -64,11 +64,13 @@ impl ProbeResult {
             Probe::Running(_) | Probe::Watching(_) if !is_needed(spec) => vec![Self::Finished],
             Probe::Due if is_needed(spec) => vec![Self::Due(asked.collect()); instances],
             Probe::Due | Probe::Done => Vec::new(),
-            Probe::Watching(round) => match Self::of(snapshot, asked, round, |_| true) {
-                found @ Self::Found(_) => vec![found],
-                _ => Vec::new(),
-            },
-            Probe::Running(first) => {
+            Probe::Watching(round) => {
+                match Self::of(snapshot, asked, round.epoch_of(0), |_| true) {
+                    found @ Self::Found(_) => vec![found],
+                    _ => Vec::new(),
+                }
+            }
+            Probe::Running(round) => {
                 let probe_result = |number: u32| {
                     let grant = state
                         .instances
@@ -80,11 +82,11 @@ impl ProbeResult {
                         grant.is_some_and(|grant| grant.serves())
                             && snapshot.detector.lost.contains(host)
                     };
-                    match first.0 + u64::from(number) {
-                        round if number == 0 || rounds.contains(&round) => {
-                            Self::of(snapshot, asked.clone(), Epoch(round), is_excused)
-                        }
-                        _ => Self::Finished,
+                    let epoch = round.epoch_of(number);
+                    if number == 0 || epochs.contains(&epoch.0) {
+                        Self::of(snapshot, asked.clone(), epoch, is_excused)
+                    } else {
+                        Self::Finished
                     }
                 };
                 (0..instances as u32).map(probe_result).collect()
@@ -95,13 +97,13 @@ impl ProbeResult {
     fn of(
         snapshot: Snapshot<'_>,
         asked: impl Iterator<Item = HostName>,
-        round: Epoch,
+        epoch: Epoch,
         is_excused: impl Fn(&HostName) -> bool,
     ) -> Self {
         let mut pending = Vec::new();
         let mut found = Vec::new();
         for host in asked {
-            match snapshot.seen(&host, round).map(|seen| seen.phase) {
+            match snapshot.seen(&host, epoch).map(|seen| seen.phase) {
                 Some(Phase::Found | Phase::Running) => found.push(host),
                 Some(Phase::Absent) => {}
                 _ if is_excused(&host) => {}
@@ -123,10 +125,9 @@ pub fn follow_probe(
 ) {
     match &context.probe_results[..] {
         all @ [ProbeResult::Due(_), ..] if context.snapshot.state.may_act(context.name) => {
-            let first = txn.next_epoch();
-            txn.head.epoch.0 += all.len() as u64 - 1;
-            service_state.probe = Probe::Running(first);
-            service_state.probed = first.0..txn.head.epoch.0 + 1;
+            let round = txn.next_probe_round(all.len());
+            service_state.probe = Probe::Running(round);
+            service_state.probed = round.0..txn.head.epoch.0 + 1;
         }
         all @ [_, ..] if all.iter().all(|probe_result| *probe_result == ProbeResult::Finished) => {
             service_state.probe = Probe::Done
@@ -153,7 +154,7 @@ pub fn watch(
     let is_watched = context.spec.is_some_and(is_watched) && state.grants_of(name).next().is_none();
     match service_state.probe {
         Probe::Done if is_watched && idle && state.probe(name) == Probe::Done => {
-            service_state.probe = Probe::Watching(txn.next_epoch())
+            service_state.probe = Probe::Watching(txn.next_probe_round(1))
         }
         Probe::Watching(_)
             if !is_watched || Epoch(service_state.probed.start) < state.head.thawed =>

@@ -35,7 +35,7 @@ pub fn is_standby_ready(context: &ServiceContext<'_>, spec: &Service, host: &Hos
             // failover does not wait for the rollout.
             let is_kept = || {
                 context.snapshot.state.grants_of(context.name).any(|(_, grant)| {
-                    grant.host == *host && grant.stop.is_none() && !grant.is_to_restart()
+                    grant.host == *host && !grant.is_stopping() && !grant.is_to_restart()
                 })
             };
             context.snapshot.serves(grant)

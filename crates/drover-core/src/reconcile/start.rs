@@ -3,7 +3,7 @@
 //! Invariant: an exclusive instance is granted only when nothing else may hold its resources.
 
 use drover_model::{
-    Dependency, Epoch, HostName, HostState, InstanceId, Orchestrate, Part, Service, Topology,
+    Dependency, HostName, HostState, InstanceId, Orchestrate, Part, Service, Topology,
 };
 
 use super::context::ServiceContext;
@@ -134,7 +134,7 @@ pub fn is_running_on(context: &ServiceContext<'_>, id: &InstanceId, host: &HostN
     };
     context
         .snapshot
-        .seen(host, Epoch(first.0 + u64::from(id.number)))
+        .seen(host, first.epoch_of(id.number))
         .is_some_and(|seen| seen.phase == Phase::Running)
 }
 

@@ -136,7 +136,7 @@ fn own_status(snapshot: Snapshot<'_>, name: &ServiceName) -> ServiceStatus {
         freeze: Some(freeze(&context)),
         provisioned: provision::provisioned(&context),
         optimal: preference::is_optimal(&context),
-        target: commanding.last().map(|job| job.operation.clone()),
+        target: commanding.last().map(|job| job.operation.to_string()),
         failures,
         standby,
     };

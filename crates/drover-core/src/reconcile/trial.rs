@@ -14,7 +14,7 @@ use super::decide::{Decision, stop};
 use super::{availability, pinning};
 use crate::commit::TxnBuilder;
 use crate::protocol::{
-    Disruption, Ending, Grant, HostFailure, Instance, Moment, Phase, Renewal, ServiceState, Trial,
+    Disruption, Ending, Goal, Grant, HostFailure, Instance, Moment, Phase, ServiceState, Trial,
 };
 
 /// A revision is proven once an instance has run it this long without a restart. An agent resets a
@@ -116,12 +116,12 @@ impl Change<'_, '_> {
             }
             return;
         };
-        let is_ending = next.grant.as_ref().is_none_or(|grant| grant.stop.is_some());
+        let is_ending = next.grant.as_ref().is_none_or(|grant| grant.is_stopping());
         let is_untried = self
             .service_state
             .trial
             .is_none_or(|trial| trial.revision != pinning::revision(context));
-        if (*self.lags || is_ending || grant.renewal == Renewal::Reload)
+        if (*self.lags || is_ending || grant.goal == Goal::Reload)
             && is_untried
             && let Some((ran, _)) = self.outdated_revision(grant)
         {
@@ -218,7 +218,7 @@ impl Change<'_, '_> {
             held.resolved.resources = resolved.resources;
             held.resolved.inputs = resolved.inputs;
             for resource in resources {
-                held.ask(self.txn.next_epoch(), Ask::Reload(resource));
+                held.ask(self.txn.next_serial(), Ask::Reload(resource));
             }
             return self.halt(&why);
         }
@@ -228,7 +228,7 @@ impl Change<'_, '_> {
             !(fault.action.is_stop() || id.part == Part::Primary && fault.action == Action::Check);
         let has_given_up = next.grant.is_none() && seen.ending == Some(Ending::Failed) && is_own;
         let has_failed =
-            has_given_up || (grant.stop.is_none() && snapshot.exhaustion(id, grant).is_some());
+            has_given_up || (!grant.is_stopping() && snapshot.exhaustion(id, grant).is_some());
         let has_crashed = next.grant.as_ref().is_some_and(|held| held.restarts > grant.restarts);
         let is_watched = self.service_state.halted.is_some() || is_being_rolled_out(context);
         if !(has_failed || (has_crashed && is_watched)) || fallback(context).is_none() {
@@ -264,7 +264,7 @@ impl Change<'_, '_> {
         let snapshot = self.snapshot;
         let context = self.context;
         let seen = snapshot.seen(&grant.host, grant.epoch);
-        let is_ending = grant.stop.is_some() || seen.is_some_and(|seen| seen.ending.is_some());
+        let is_ending = grant.is_stopping() || seen.is_some_and(|seen| seen.ending.is_some());
         if let Some(spec) = context.spec.filter(|_| is_ending && grant.provisioning.is_none())
             && pinning::revision(context) > 1
         {

@@ -1,8 +1,8 @@
 //! What a snapshot says of grants: their resolved specs, their health and their leases.
 
 use drover_model::{
-    Epoch, Host, HostName, HostState, InstanceId, Part, Resource, Scope, Service, ServiceName,
-    Span, Specs, Takeover,
+    Epoch, Host, HostName, HostState, InstanceId, Part, Resource, Scope, Serial, Service,
+    ServiceName, Span, Specs, Takeover,
 };
 
 use super::Snapshot;
@@ -22,7 +22,7 @@ impl<'a> Snapshot<'a> {
             actor.part == Part::Primary || (actor.part == Part::Main && service.is_exclusive());
         let takeover = is_exclusive.then_some(service.takeover);
         let lease = |watchdog| Lease {
-            serial: Epoch::default(),
+            serial: Serial::default(),
             length: Span(specs.cluster.lease()),
             watchdog,
         };
@@ -96,7 +96,7 @@ impl<'a> Snapshot<'a> {
     pub(crate) fn is_primary_about_to_serve(&self, service: &ServiceName) -> bool {
         self.state.primary_of(service).is_some_and(|primary| {
             !primary.up
-                && primary.stop.is_none()
+                && !primary.is_stopping()
                 && self.host_state(&primary.host) == HostState::Up
                 && self
                     .seen(&primary.host, primary.epoch)

@@ -10,7 +10,7 @@ use drover_core::{Effect, Input, Memory, Readings, Roster, Ticket};
 use drover_host::Drivers;
 use drover_model::{
     Action, Answer, Epoch, Error, HostId, HostName, Outcome, ProbeAnswer, Receipt, ResourceName,
-    Task,
+    Serial, Task,
 };
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -41,7 +41,7 @@ pub struct Effects {
     /// The latest task of each resource, which goes on to watch its process.
     pub tasks: BTreeMap<(Epoch, ResourceName), tokio::task::AbortHandle>,
     /// Dropping an entry kills the program that was invoked under that epoch.
-    pub calls: BTreeMap<Epoch, Arc<()>>,
+    pub calls: BTreeMap<Serial, Arc<()>>,
     /// Aborting a probe kills its fence agent.
     pub probes: tokio::task::JoinSet<()>,
 }

@@ -144,7 +144,7 @@ impl RequestContext {
         if !is_allowed {
             let what = format!(
                 "may not ask for this {}: it acts only for itself and on its services' attributes",
-                submission.operation.name()
+                submission.operation.kind()
             );
             return Err(forbidden(denial(agent, what)));
         }

@@ -82,7 +82,7 @@ impl RequestContext {
         }
         submission.who = self.who(submission.who);
         let what =
-            format!("{} {}", submission.operation.name(), listed(submission.operation.objects()));
+            format!("{} {}", submission.operation.kind(), listed(submission.operation.objects()));
         // Resource agents and scripts send these operations all the time.
         let is_routine = matches!(
             submission.operation,

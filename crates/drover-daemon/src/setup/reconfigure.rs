@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use drover_api::{Call, Client, LOCAL_RESTART, LOCAL_STATUS};
 use drover_core::Roster;
-use drover_model::{Epoch, Error, ErrorKind, Peer, Status};
+use drover_model::{Epoch, Error, ErrorKind, Incarnation, Peer, Status};
 
 use super::enrol::check_addresses;
 use crate::state_dir::{Files, HOST, HostFile, ROSTER, StateDir, StoreKind, Tls, pki, to_json};
@@ -99,7 +99,7 @@ pub fn reborn(
     files: &mut Files,
 ) {
     host.revisions = leap(known.0.max(host.revisions).max(roster.incarnation.0));
-    host.incarnation = (Epoch(host.revisions), why);
+    host.incarnation = (Incarnation(host.revisions), why);
     roster.controls = vec![host.peer.clone()];
     roster.incarnation = host.incarnation.0;
     files.extend([(HOST.into(), host.to_json()), (ROSTER.into(), to_json(&roster))]);

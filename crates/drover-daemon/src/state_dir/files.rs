@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use drover_host::{Drivers, Site};
-use drover_model::{Boot, Epoch, Error, ErrorKind, Peer, Role, is_default};
+use drover_model::{Boot, Error, ErrorKind, Incarnation, Peer, Role, is_default};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -41,7 +41,7 @@ pub struct HostFile {
     pub store: Option<StoreKind>,
     /// The incarnation of this host's store, and why it began.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub incarnation: (Epoch, String),
+    pub incarnation: (Incarnation, String),
     /// Added to the store's revisions, so that they lie above those of every store before it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub revisions: u64,

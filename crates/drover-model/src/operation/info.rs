@@ -1,26 +1,11 @@
-//! Each operation's name, objects, locks and required role, and the macro that tabulates them.
+//! Each operation's kind, objects, locks and required role, and the macro that tabulates them.
 
-use std::collections::BTreeSet;
-use std::sync::LazyLock;
-
-use crate::{Claim, HostName, HostOp, Operation, ServiceName, Spec, SpecId};
-
-/// The name prefixes of the operations that no hook may hold up.
-const UNHOOKED: [&str; 7] = [
-    "host.attribute",
-    "host.join",
-    "host.ok-to-stop",
-    "host.token",
-    "job.",
-    "queue.",
-    "service.disqualify",
-];
+use crate::{Claim, HostName, HostOp, Operation, OperationKind, ServiceName, Spec, SpecId};
 
 pub(super) const NOTHING: [SpecId; 0] = [];
 
 pub struct OperationInfo<'a> {
-    /// The operation's name in jobs and hooks.
-    pub name: &'static str,
+    pub kind: OperationKind,
     /// The specs that the operation concerns.
     pub objects: Vec<SpecId>,
     pub locks: Locks<'a>,
@@ -68,19 +53,17 @@ pub enum Right {
     ItsOperator,
 }
 
-/// Makes a `match` of the rows, and a list of their names.
+/// Makes a `match` of the rows.
 macro_rules! operations {
-    ($($row:pat $(if $guard:expr)? => $name:literal, $objects:expr, $locks:expr, $right:expr;)*) => {
+    ($($row:pat $(if $guard:expr)? => $kind:ident, $objects:expr, $locks:expr, $right:expr;)*) => {
         impl Operation {
-            const NAMES: &[&str] = &[$($name),*];
-
             pub fn info(&self) -> OperationInfo<'_> {
                 use Bookkeeping::{Confirm, Deleted, Machine, Replan, Reserve};
                 use DiskTask::{Light, Zap};
                 use {crate::Cordon::Drained, HostChange::*, Locks::*, Operation::*, Right::*};
                 match self {
                     $($row $(if $guard)? => OperationInfo {
-                        name: $name,
+                        kind: OperationKind::$kind,
                         objects: IntoIterator::into_iter($objects).map(SpecId::from).collect(),
                         locks: $locks,
                         right: $right,
@@ -93,8 +76,8 @@ macro_rules! operations {
 pub(super) use operations;
 
 impl Operation {
-    pub fn name(&self) -> &'static str {
-        self.info().name
+    pub fn kind(&self) -> OperationKind {
+        self.info().kind
     }
 
     pub fn objects(&self) -> Vec<SpecId> {
@@ -107,15 +90,6 @@ impl HostOp {
     pub(super) fn right(&self) -> Right {
         if self.command.is_empty() { Right::Operator } else { Right::Admin }
     }
-}
-
-/// The names that hooks can be attached to.
-pub fn hooked_operations() -> &'static BTreeSet<&'static str> {
-    static NAMES: LazyLock<BTreeSet<&str>> = LazyLock::new(|| {
-        let is_hooked = |name: &&str| !UNHOOKED.iter().any(|text| name.starts_with(text));
-        Operation::NAMES.iter().copied().filter(is_hooked).collect()
-    });
-    &NAMES
 }
 
 impl From<&ServiceName> for SpecId {

@@ -2,8 +2,9 @@
 
 use drover_core::protocol::{Instance, Key, Record};
 use drover_model::{
-    Claim, Epoch, InstanceId, Invocation, Job, JobId, JobState, LockLevel, Operation, Prerequisite,
-    QueueState, Service, ServiceName, Setting, Spec, Stage, Steering, Step, word,
+    Claim, InstanceId, Invocation, Job, JobId, JobState, LockLevel, Operation, OperationKind,
+    Prerequisite, QueueState, Serial, Service, ServiceName, Setting, Spec, Stage, Steering, Step,
+    word,
 };
 
 use crate::simulation::Simulation;
@@ -51,7 +52,7 @@ pub fn audit_holdings(sim: &mut Simulation<'_>, job: &Job, old: Option<&Job>, wr
     let needs_lock = |step: &Step| match step {
         Step::Set { service, to: Setting::Started | Setting::Stopped | Setting::Unprovisioned }
         | Step::Restart { service, .. } => Some(service.clone()),
-        Step::Assign { instance, .. } if job.operation != "rebalance" => {
+        Step::Assign { instance, .. } if job.operation != OperationKind::Rebalance => {
             Some(instance.service.clone()).filter(|service| job.subject == service.as_str())
         }
         _ => None,
@@ -101,11 +102,11 @@ pub fn audit_holdings(sim: &mut Simulation<'_>, job: &Job, old: Option<&Job>, wr
                     "a child job is done",
                 ),
                 (
-                    job.operation == "service.rollback" && job.options.parent.is_some(),
+                    job.operation == OperationKind::ServiceRollback && job.options.parent.is_some(),
                     "a rollout is rolled back by its policy",
                 ),
                 (
-                    job.operation == "host.reboot" && job.state == JobState::Done,
+                    job.operation == OperationKind::HostReboot && job.state == JobState::Done,
                     "a job reboots a host",
                 ),
                 (job.who == "Drover", "a rollout catches up"),
@@ -125,7 +126,7 @@ pub fn audit_holdings(sim: &mut Simulation<'_>, job: &Job, old: Option<&Job>, wr
     sim.violate(invariant, detail);
 }
 
-pub fn audit_call(sim: &mut Simulation<'_>, serial: Epoch, invocation: &Invocation) {
+pub fn audit_call(sim: &mut Simulation<'_>, serial: Serial, invocation: &Invocation) {
     let id = invocation.env.get("DROVER_JOB").and_then(|text| text.parse().ok()).map(JobId);
     let job = stored_jobs(sim).find(|job| Some(job.id) == id).cloned();
     let is_pre_hook = invocation.env.get("DROVER_PHASE").is_some_and(|text| text == "pre");

@@ -179,7 +179,7 @@ pub fn audit_grant(
     let old = if let Some(Record::Instance(old)) = old { old.grant.as_ref() } else { None };
     let Some(grant) = new.grant.as_ref().filter(|_| id.part == Part::Main) else { return };
     let starts = old.is_none();
-    let stops = old.is_some_and(|old| old.stop.is_none()) && grant.stop.is_some();
+    let stops = old.is_some_and(|old| !old.is_stopping()) && grant.is_stopping();
     let is_frozen = [
         Scope::Cluster,
         Scope::Service(id.service.clone()),

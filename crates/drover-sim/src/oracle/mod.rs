@@ -19,7 +19,7 @@ use std::time::Duration;
 
 use drover_core::protocol::Record;
 use drover_model::{
-    Epoch, InstanceId, JobId, Operation, ReservationKey, Resource, ResourceName, Service,
+    Epoch, InstanceId, JobId, Operation, ReservationKey, Resource, ResourceName, Serial, Service,
     ServiceName, Specs,
 };
 
@@ -47,7 +47,7 @@ pub struct Oracle {
     /// How many commands had been sent when the faults ended.
     pub commands: usize,
     /// The calls that have been run.
-    invoked: BTreeSet<Epoch>,
+    invoked: BTreeSet<Serial>,
     /// The highest epoch that the store has given out.
     pub epoch: Epoch,
     /// The highest epoch under which each exclusive instance has been started.

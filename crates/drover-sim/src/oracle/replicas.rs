@@ -120,7 +120,7 @@ pub fn audit_restart(sim: &mut Simulation<'_>, host: Id, task: &Task) {
     };
     let is_current = |id: &InstanceId, epoch: Epoch| {
         stored_grant(sim, id).is_some_and(|grant| {
-            grant.epoch == epoch && grant.stop.is_none() && current.contains(&grant.host)
+            grant.epoch == epoch && !grant.is_stopping() && current.contains(&grant.host)
         })
     };
     if task.instance.part != Part::Main || is_first {

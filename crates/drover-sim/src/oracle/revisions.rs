@@ -113,7 +113,7 @@ pub fn notice_reached(sim: &mut Simulation<'_>, write: &[(Key, Option<Record>)])
             (_, Some(Record::Head(new)), Some(Record::Head(old))) if new.chunks != old.chunks => {
                 let mut unreached = std::mem::take(&mut sim.oracle.revisions.unreached);
                 unreached.retain(|id| {
-                    replicas::stored_grant(sim, id).is_some_and(|held| held.stop.is_none())
+                    replicas::stored_grant(sim, id).is_some_and(|held| !held.is_stopping())
                 });
                 let is_released = |id: &InstanceId| {
                     write.iter().any(|(key, record)| {

@@ -2,8 +2,8 @@
 
 use drover_core::protocol::{Fence, Grant, Instance, Key, OffProof, Record};
 use drover_model::{
-    Bookkeeping, EventKind, Job, JobId, JobState, Operation, Replicas, Request, Spec, SpecId,
-    Stage, Step,
+    Bookkeeping, EventKind, Job, JobId, JobState, Operation, OperationKind, Replicas, Request,
+    Spec, SpecId, Stage, Step,
 };
 
 use super::{fencing, jobs, life, overlap, placement, replicas, revisions};
@@ -58,7 +58,7 @@ pub fn audit_write(sim: &mut Simulation<'_>, write: &[(Key, Option<Record>)]) {
                 }
             }
             (Key::Fence(host), Some(Record::Fence(new)), old) => {
-                if new.attempts.iter().any(|attempt| attempt.serial > issued) {
+                if new.attempts.iter().any(|attempt| attempt.serial.0 > issued.0) {
                     fencing::audit_attempt(sim, sim.ids[host]);
                 }
                 if matches!(new.proof, Some(OffProof::Operator { .. }))
@@ -94,7 +94,7 @@ fn is_an_account(sim: &Simulation<'_>, new: &Instance, old: Option<&Record>) -> 
         old.and_then(|instance| instance.released.as_ref()).zip(new.grant.as_ref())
         && (released.epoch, &released.host) == (grant.epoch, &grant.host)
     {
-        return grant.stop.is_some();
+        return grant.is_stopping();
     }
     let old = old.and_then(|old| old.grant.as_ref());
     let is_earlier =
@@ -160,7 +160,9 @@ fn audit_job(
             };
             let asked = match sim.operator.sent.get(key) {
                 // Once its specs are stored, a job is retried by rolling them out.
-                Some(Operation::Retry { .. }) if job.operation == "service.rollout" => plain(),
+                Some(Operation::Retry { .. }) if job.operation == OperationKind::ServiceRollout => {
+                    plain()
+                }
                 Some(Operation::Retry { job }) => sim.oracle.asked.get(job).cloned(),
                 sent => sent.cloned().or_else(plain),
             };
@@ -172,7 +174,7 @@ fn audit_job(
         return;
     } else if job.dry_run {
         return sim.violate("a dry run changes nothing", format!("job {} is set to work", job.id));
-    } else if job.operation == "service.rollback" {
+    } else if job.operation == OperationKind::ServiceRollback {
         return jobs::audit_rollback(sim, write);
     }
     let oracle = &mut sim.oracle;

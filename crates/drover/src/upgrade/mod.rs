@@ -9,7 +9,9 @@ use drover_api::{
     UPGRADE_CHECK, UPGRADE_VERSIONS, UpgradeGoal, UpgradeReceipt, UpgradeRequest, VersionQuery,
     comma_list,
 };
-use drover_model::{Error, ErrorKind, Job, JobState, ServiceName, Span, Steering, listed, word};
+use drover_model::{
+    Error, ErrorKind, Job, JobState, OperationKind, ServiceName, Span, Steering, listed, word,
+};
 use serde_json::json;
 
 use crate::args::{Goal, How, UpgradeCommand};
@@ -49,7 +51,7 @@ pub async fn upgrade(session: &Session, command: UpgradeCommand) -> Result<(), F
 
 async fn latest_upgrade(session: &Session) -> Result<Option<Job>, Error> {
     let jobs = jobs::jobs(session).await?.into_iter();
-    let upgrades = jobs.filter(|job| job.operation == "upgrade" && !job.dry_run);
+    let upgrades = jobs.filter(|job| job.operation == OperationKind::Upgrade && !job.dry_run);
     Ok(upgrades.max_by_key(|job| (job.state == JobState::Running, job.id)))
 }
 

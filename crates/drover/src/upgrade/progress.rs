@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use drover_model::{
-    Error, Job, JobId, JobState, Operation, Reimaging, Request, ServiceName, SpecId, Step, listed,
-    printable, word,
+    Error, Job, JobId, JobState, Operation, OperationKind, Reimaging, Request, ServiceName, SpecId,
+    Step, listed, printable, word,
 };
 use serde::Serialize;
 use serde_json::json;
@@ -48,9 +48,9 @@ fn shares<'a>(job: &'a Job, family: &[Job]) -> Vec<Share<'a>> {
     }
     let share = |(is_done, asked): (bool, &'a Reimaging)| {
         let id = SpecId::Service(asked.service.clone());
-        let child = family
-            .iter()
-            .rfind(|job| job.operation == "service.upgrade" && job.objects.contains(&id));
+        let child = family.iter().rfind(|job| {
+            job.operation == OperationKind::ServiceUpgrade && job.objects.contains(&id)
+        });
         let state = match child.map(|job| job.state) {
             _ if is_done => Turn::Done,
             Some(JobState::Done) => Turn::Done,
