@@ -82,7 +82,7 @@ impl Page {
 
     pub fn of<T>(&self, stale: bool, mut all: Vec<T>, words: impl Fn(&T) -> String) -> Listed<T> {
         if let Some(search) = self.search.as_ref().map(|search| search.to_lowercase()) {
-            all.retain(|it| words(it).to_lowercase().contains(&search));
+            all.retain(|entry| words(entry).to_lowercase().contains(&search));
         }
         let total = all.len();
         let skipped = self.skipped(total);

@@ -143,7 +143,8 @@ impl Drover {
         let began = Instant::now();
         loop {
             match self.runtime.block_on(self.client.call(&call)) {
-                Err(it) if it.kind == ErrorKind::Unavailable && began.elapsed() < PATIENCE => {}
+                Err(error)
+                    if error.kind == ErrorKind::Unavailable && began.elapsed() < PATIENCE => {}
                 answer => return answer,
             }
             std::thread::sleep(PATIENCE / 60);
@@ -197,7 +198,10 @@ impl Drover {
 
     pub(crate) fn job_with(&self, lock: &str) -> Result<Option<Job>> {
         let first = self.jobs_with(|text| text == lock)?.into_iter().min();
-        Ok(first.map(|id| self.family(id)).transpose()?.and_then(|it| it.into_iter().next()))
+        Ok(first
+            .map(|id| self.family(id))
+            .transpose()?
+            .and_then(|family| family.into_iter().next()))
     }
 
     /// The jobs that hold, or wait for, a lock of ours whose name fits.

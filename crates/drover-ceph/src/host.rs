@@ -43,5 +43,5 @@ pub fn partition(disk: &Path, number: Option<u32>) -> PathBuf {
     let disk = disk.display().to_string();
     let between =
         if disk.ends_with(|character: char| character.is_ascii_digit()) { "p" } else { "" };
-    number.map_or(disk.clone(), |it| format!("{disk}{between}{it}")).into()
+    number.map_or(disk.clone(), |number| format!("{disk}{between}{number}")).into()
 }

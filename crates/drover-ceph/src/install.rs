@@ -28,10 +28,14 @@ impl std::str::FromStr for Install {
         let is_plain =
             |character: char| character.is_ascii_alphanumeric() || "/.-_:@+".contains(character);
         match text.trim_end_matches('/') {
-            it if it.is_empty() || it.starts_with('-') || !it.chars().all(is_plain) => {
+            source
+                if source.is_empty()
+                    || source.starts_with('-')
+                    || !source.chars().all(is_plain) =>
+            {
                 Err("name an image like quay.io/ceph/ceph:v18, or a prefix like /opt/ceph".into())
             }
-            it => Ok(Self(it.into())),
+            source => Ok(Self(source.into())),
         }
     }
 }
@@ -98,7 +102,7 @@ impl Install {
         let output =
             command.output().map_err(cannot(format!("run {}", command.get_program().display())))?;
         let [stdout, stderr] =
-            [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
+            [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
         let last =
             stderr.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("no answer in time");
         let why = format!("{}: {}", words.first().unwrap_or(&""), last.trim());

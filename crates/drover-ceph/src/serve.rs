@@ -44,7 +44,7 @@ async fn orch(
         .and_then(|header_value| header_value.as_bytes().strip_prefix(b"Bearer "));
     // Comparing digests takes the same time wherever the tokens differ.
     let [given, right] =
-        [given.unwrap_or_default(), token.as_bytes()].map(|it| digest(&SHA256, it));
+        [given.unwrap_or_default(), token.as_bytes()].map(|bytes| digest(&SHA256, bytes));
     if token.is_empty() || given.as_ref() != right.as_ref() {
         return (StatusCode::UNAUTHORIZED, Json(json!(refused("that is not the module's token"))));
     }

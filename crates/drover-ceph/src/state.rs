@@ -267,38 +267,38 @@ impl CephState {
         if status.stale {
             return Err(not_yet("Drover has no quorum"));
         }
-        let mut it = Self::default();
+        let mut ceph_state = Self::default();
         let is_ours =
             |name: &str| Some(name.strip_prefix(NAMESPACE)?.strip_prefix('/')?.to_owned());
         for config in specs.configs.values().filter(|config| config.data.contains_key(RECORD)) {
             let Some(name) = is_ours(config.name.as_str()) else { continue };
             match name.split_once('.').unwrap_or((&name, "")) {
-                ("cluster", "") => it.settings = read(config)?,
-                ("paused", "") => it.is_paused = read(config)?,
-                ("upgrade", "") => it.upgrade = Some(read(config)?),
-                ("spec", rest) => _ = it.services.insert(rest.into(), read(config)?),
-                ("applied", rest) => _ = it.applied.insert(rest.into(), read(config)?),
-                ("removal", rest) => _ = it.removals.insert(rest.into(), read(config)?),
-                _ => _ = it.daemons.insert(name, read(config)?),
+                ("cluster", "") => ceph_state.settings = read(config)?,
+                ("paused", "") => ceph_state.is_paused = read(config)?,
+                ("upgrade", "") => ceph_state.upgrade = Some(read(config)?),
+                ("spec", rest) => _ = ceph_state.services.insert(rest.into(), read(config)?),
+                ("applied", rest) => _ = ceph_state.applied.insert(rest.into(), read(config)?),
+                ("removal", rest) => _ = ceph_state.removals.insert(rest.into(), read(config)?),
+                _ => _ = ceph_state.daemons.insert(name, read(config)?),
             }
         }
         for host in status.hosts {
             if host.role.votes() {
-                it.controls.push(host.name.clone());
+                ceph_state.controls.push(host.name.clone());
             }
             if host.role != Role::Witness {
                 let spec = specs.hosts.get(&host.name).cloned();
                 let spec = spec.unwrap_or(Host::named(host.name.clone()));
                 let member = Member::new(spec, host.state, host.addresses.first().copied());
-                it.hosts.insert(host.name, Member { cordon: host.cordon, ..member });
+                ceph_state.hosts.insert(host.name, Member { cordon: host.cordon, ..member });
             }
         }
-        it.is_frozen = status.freezes.iter().any(|frozen| frozen.scope == Scope::Cluster);
+        ceph_state.is_frozen = status.freezes.iter().any(|frozen| frozen.scope == Scope::Cluster);
         let statuses = status.services.into_iter();
-        it.statuses = statuses
+        ceph_state.statuses = statuses
             .filter_map(|service| Some((is_ours(service.name.as_str())?, service)))
             .collect();
-        Ok(Self { specs, ..it })
+        Ok(Self { specs, ..ceph_state })
     }
 
     pub fn ensure_founded(&self) -> Result {
@@ -344,7 +344,7 @@ impl CephState {
 
     pub fn ports(&self, daemon: &Daemon) -> Vec<u16> {
         let first = self.kind_of(daemon).map(Kind::ports).unwrap_or_default();
-        first.into_iter().map(|it| it.saturating_add(daemon.slot)).collect()
+        first.into_iter().map(|port| port.saturating_add(daemon.slot)).collect()
     }
 
     /// The address at which others reach the daemon.

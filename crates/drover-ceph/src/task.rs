@@ -86,26 +86,32 @@ impl fmt::Display for Task {
             }
             Self::Settle => write!(out, "set the cluster's options and keys"),
             Self::Backend => write!(out, "make Drover the backend of `ceph orch`"),
-            Self::MakeMon(it) => write!(out, "make the store of {} on {}", it.name(), it.host),
-            Self::MakeOsd(it) => write!(out, "make an OSD of {} on {}: {it}", it.service, it.host),
-            Self::Deploy(it) => {
-                write!(out, "deploy {} on {} from {}", it.name(), it.host, it.install)
+            Self::MakeMon(make_mon) => {
+                write!(out, "make the store of {} on {}", make_mon.name(), make_mon.host)
+            }
+            Self::MakeOsd(make_osd) => {
+                write!(out, "make an OSD of {} on {}: {make_osd}", make_osd.service, make_osd.host)
+            }
+            Self::Deploy(deploy) => {
+                write!(out, "deploy {} on {} from {}", deploy.name(), deploy.host, deploy.install)
             }
             Self::Await(name) => write!(out, "wait for {name} to join"),
             Self::Refresh => write!(out, "refresh config files, keyrings and addresses"),
             Self::Configure(name) => write!(out, "set the options of {name}"),
             Self::Act { daemon, act, .. } => write!(out, "{} {daemon}", word(act)),
             Self::Retire(name) | Self::Shed(name) => write!(out, "remove {name}"),
-            Self::Scrap(it) => write!(out, "{SCRAP} {}", it.name()),
+            Self::Scrap(scrap) => write!(out, "{SCRAP} {}", scrap.name()),
             Self::Forget(name) => write!(out, "forget {name}"),
-            Self::Gate(it) => write!(out, "wait until {} may stop", it.name()),
-            Self::Release(it) => write!(out, "stop the {} that runs on {}", it.name(), it.host),
+            Self::Gate(gate) => write!(out, "wait until {} may stop", gate.name()),
+            Self::Release(release) => {
+                write!(out, "stop the {} that runs on {}", release.name(), release.host)
+            }
             Self::Adopted => write!(out, "record the adoption"),
             Self::Drain(name) => write!(out, "drain {name}"),
             Self::Undrain(name) => write!(out, "let {name} hold data again"),
             Self::AwaitEmpty(name) => write!(out, "wait until {name} is safe to destroy"),
             Self::Finish(name) => write!(out, "take {name} out of the cluster"),
-            Self::Purge(it) => write!(out, "destroy {} in Ceph", it.name()),
+            Self::Purge(purge) => write!(out, "destroy {} in Ceph", purge.name()),
             Self::Scrub { osd: Some(it), .. } => write!(out, "free the disks of {}", it.name()),
             Self::Scrub { host, zap, .. } => write!(out, "wipe {} on {host}", listed(zap)),
             Self::Verify(host, install) => write!(out, "check the version of {install} on {host}"),
@@ -129,7 +135,7 @@ impl Task {
             | Self::Tick(_)
             | Self::Finish(_)
             | Self::Act { .. } => (state.controls.clone(), None),
-            Self::MakeMon(it) => (on(&it.host), Some("cluster/founding")),
+            Self::MakeMon(make_mon) => (on(&make_mon.host), Some("cluster/founding")),
             Self::MakeOsd(Layout { host, .. }) | Self::Scrub { host, .. } => {
                 (on(host), Some("bootstrap-osd/keyring"))
             }

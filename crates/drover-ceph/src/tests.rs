@@ -32,23 +32,23 @@ fn disk(name: &str, gibibytes: u64, model: &str) -> Disk {
 
 /// Four hosts, of which the first two have the label `edge`, and the first has disks.
 fn state() -> CephState {
-    let mut it = CephState::default();
-    it.settings.fsid = "f".into();
+    let mut ceph = CephState::default();
+    ceph.settings.fsid = "f".into();
     for number in 1..=4 {
         let mut spec = Host::named(format!("h{number}").parse().unwrap());
         spec.labels.extend((number <= 2).then(|| ("edge".into(), String::new())));
         let mut member =
             Member::new(spec.clone(), HostState::Up, format!("192.0.2.{number}").parse().ok());
         member.interfaces = vec![format!("198.51.100.{number}").parse().unwrap()];
-        it.hosts.insert(spec.name, member);
+        ceph.hosts.insert(spec.name, member);
     }
-    host(&mut it, "h1").disks = vec![
+    host(&mut ceph, "h1").disks = vec![
         disk("sda", 4000, "hdd"),
         disk("sdb", 4000, "hdd"),
         disk("sdc", 8000, "hdd"),
         disk("nvme0n1", 300, "fast"),
     ];
-    it
+    ceph
 }
 
 fn host<'a>(state: &'a mut CephState, name: &str) -> &'a mut Member {
@@ -74,11 +74,11 @@ fn apply(state: &mut CephState, text: &str) -> Result<Vec<String>, String> {
 
 fn deploy(state: &mut CephState, daemon: Daemon) {
     state.daemons.insert(daemon.name(), daemon.clone());
-    let it = render::daemon(state, &daemon).unwrap();
-    let status = json!({"name": it.service.name, "state": "up", "reason": "", "frozen": false, "instances": []});
+    let rendered = render::daemon(state, &daemon).unwrap();
+    let status = json!({"name": rendered.service.name, "state": "up", "reason": "", "frozen": false, "instances": []});
     state.statuses.insert(daemon.name(), serde_json::from_value(status).unwrap());
-    state.specs.configs.insert(it.config.name.clone(), it.config);
-    state.specs.services.insert(it.service.name.clone(), it.service);
+    state.specs.configs.insert(rendered.config.name.clone(), rendered.config);
+    state.specs.services.insert(rendered.service.name.clone(), rendered.service);
 }
 
 /// Applies the specs, and simulates the tasks that follow from them.
@@ -89,11 +89,12 @@ fn settle(state: &mut CephState, text: &str) {
             match task {
                 Task::Deploy(daemon) => deploy(state, daemon),
                 Task::Shed(name) => _ = state.daemons.remove(&name),
-                Task::MakeOsd(it) => {
+                Task::MakeOsd(make_osd) => {
                     let id = (0..)
-                        .map(|it| it.to_string())
+                        .map(|number| number.to_string())
                         .find(|text| !state.daemons.contains_key(&format!("osd.{text}")));
-                    let osd = Some(Osd { uuid: String::new(), lvm: false, volumes: it.parts });
+                    let osd =
+                        Some(Osd { uuid: String::new(), lvm: false, volumes: make_osd.parts });
                     deploy(
                         state,
                         Daemon {
@@ -101,8 +102,8 @@ fn settle(state: &mut CephState, text: &str) {
                             ..Daemon::new(
                                 "osd",
                                 &id.unwrap(),
-                                &it.service,
-                                &it.host,
+                                &make_osd.service,
+                                &make_osd.host,
                                 &Install::default(),
                             )
                         },
@@ -136,27 +137,27 @@ fn each_form_of_placement_gives_its_hosts() {
         let lines = apply(&mut state(), &format!("{{service_type: {spec}}}")).unwrap();
         assert_eq!(lines.join(", ").replace("add ", ""), wanted, "{spec}");
     }
-    let mut it = state();
+    let mut ceph = state();
     settle(
-        &mut it,
+        &mut ceph,
         "{service_type: mon, placement: {hosts: ['h3:198.51.100.0/24', 'h2:[v2:192.0.2.2:3301]']}}",
     );
-    assert_eq!(it.mon_host(), "[v2:192.0.2.2:3301] [v2:198.51.100.3:3300,v1:198.51.100.3:6789]");
+    assert_eq!(ceph.mon_host(), "[v2:192.0.2.2:3301] [v2:198.51.100.3:3300,v1:198.51.100.3:6789]");
 }
 
 #[test]
 fn mons_come_before_others_go_and_never_too_few() {
-    let mut it = state();
-    settle(&mut it, "{service_type: mon, placement: {hosts: [h1, h2, h3]}}");
-    apply(&mut it, "{service_type: mon, placement: {hosts: [h1, h2, h4]}}").unwrap();
-    let tasks = plan(&it).unwrap().groups.concat();
+    let mut ceph = state();
+    settle(&mut ceph, "{service_type: mon, placement: {hosts: [h1, h2, h3]}}");
+    apply(&mut ceph, "{service_type: mon, placement: {hosts: [h1, h2, h4]}}").unwrap();
+    let tasks = plan(&ceph).unwrap().groups.concat();
     assert!(
         matches!(tasks[0], Task::MakeMon(_))
             && !tasks.iter().any(|task| matches!(task, Task::Shed(_)))
     );
 
-    host(&mut it, "h4").state = HostState::Fenced;
-    host(&mut it, "h3").state = HostState::Lost;
+    host(&mut ceph, "h4").state = HostState::Fenced;
+    host(&mut ceph, "h3").state = HostState::Lost;
     for (spec, why) in [
         ("mon, placement: {hosts: [h2, h3, h4]}", "lose their quorum"),
         ("mon, placement: {label: none}", "lose their quorum"),
@@ -164,23 +165,23 @@ fn mons_come_before_others_go_and_never_too_few() {
         ("mgr, placement: {hosts: [h4]}", "no mgr would be left"),
         ("crash, placement: {hosts: [h9]}", "no host `h9`"),
     ] {
-        let refusal = apply(&mut it, &format!("{{service_type: {spec}}}")).unwrap_err();
+        let refusal = apply(&mut ceph, &format!("{{service_type: {spec}}}")).unwrap_err();
         assert!(refusal.contains(why), "{spec}: {refusal}");
     }
 }
 
 #[test]
 fn a_new_disk_gets_the_freed_slot_of_a_shared_one() {
-    let mut it = state();
+    let mut ceph = state();
     let third = "102396 MiB of /dev/nvme0n1";
     let line = |disk| format!("add an OSD of osd.d on h1: data on /dev/{disk}, db on {third}");
-    assert_eq!(apply(&mut it, OSDS).unwrap(), ["sda", "sdb", "sdc"].map(line));
-    settle(&mut it, OSDS);
-    host(&mut it, "h1").disks.iter_mut().for_each(|disk| disk.in_use.push("an OSD".into()));
-    host(&mut it, "h1").disks.push(disk("sdd", 4000, "hdd"));
-    assert!(apply(&mut it, OSDS).unwrap()[0].starts_with("note: /dev/sdd on h1 gets no OSD"));
-    it.daemons.remove("osd.1");
-    assert_eq!(apply(&mut it, OSDS).unwrap(), [line("sdd")]);
+    assert_eq!(apply(&mut ceph, OSDS).unwrap(), ["sda", "sdb", "sdc"].map(line));
+    settle(&mut ceph, OSDS);
+    host(&mut ceph, "h1").disks.iter_mut().for_each(|disk| disk.in_use.push("an OSD".into()));
+    host(&mut ceph, "h1").disks.push(disk("sdd", 4000, "hdd"));
+    assert!(apply(&mut ceph, OSDS).unwrap()[0].starts_with("note: /dev/sdd on h1 gets no OSD"));
+    ceph.daemons.remove("osd.1");
+    assert_eq!(apply(&mut ceph, OSDS).unwrap(), [line("sdd")]);
 }
 
 #[test]
@@ -193,13 +194,13 @@ fn each_filter_picks_its_disks() {
         ("data_devices: {paths: [/dev/sdc]}, wal_devices: {rotational: 0}", "sdc+nvme0n1"),
         ("data_devices: {vendor: other}", ""),
     ] {
-        let mut it = state();
+        let mut ceph = state();
         apply(
-            &mut it,
+            &mut ceph,
             &format!("{{service_type: osd, service_id: d, placement: {{hosts: [h1]}}, {keys}}}"),
         )
         .unwrap();
-        let each = plan(&it).unwrap().osds.into_iter().map(|layout| {
+        let each = plan(&ceph).unwrap().osds.into_iter().map(|layout| {
             layout.parts.iter().map(|part| &*part.disk).collect::<Vec<_>>().join("+")
         });
         assert_eq!(each.collect::<Vec<_>>().join(" "), wanted, "{keys}");
@@ -208,14 +209,14 @@ fn each_filter_picks_its_disks() {
 
 #[test]
 fn lvm_mode_is_asked_for_encryption_class_and_id() {
-    let mut it = state();
+    let mut ceph = state();
     apply(
-        &mut it,
+        &mut ceph,
         &OSDS.replace("data_devices", "encrypted: true, crush_device_class: slow, data_devices"),
     )
     .unwrap();
     let command = prepare_command(
-        &plan(&it).unwrap().osds[0],
+        &plan(&ceph).unwrap().osds[0],
         true,
         &["/dev/sda".into(), "/dev/nvme0n1p1".into()],
         Some(7),
@@ -233,12 +234,12 @@ fn a_proxy_follows_its_backends_without_a_restart() {
         )
     };
     let proxy = "{service_type: ingress, service_id: i, placement: {hosts: [h4]}, backend_service: rgw.s, virtual_ip: 192.0.2.80/24, frontend_port: 80, monitor_port: 81}";
-    let mut it = state();
-    settle(&mut it, &[OSDS, &gateways(1), proxy].join("\n---\n"));
-    settle(&mut it, &gateways(2));
-    let wanted = render::daemon(&it, &it.daemons["haproxy.i.h4"]).unwrap();
+    let mut ceph = state();
+    settle(&mut ceph, &[OSDS, &gateways(1), proxy].join("\n---\n"));
+    settle(&mut ceph, &gateways(2));
+    let wanted = render::daemon(&ceph, &ceph.daemons["haproxy.i.h4"]).unwrap();
     assert_eq!(wanted.config.data["haproxy.cfg"].matches(":8000 check").count(), 2);
-    assert!(drift(&it, &wanted) == Drift::Harmless);
+    assert!(drift(&ceph, &wanted) == Drift::Harmless);
 }
 
 #[test]
@@ -262,22 +263,22 @@ fn the_types_that_the_lab_cannot_run_get_valid_services() {
         ("alertmanager", "alertmanager.h1", &["http://192.0.2.1:9464/alerts"]),
     ];
     for install in ["/usr", "quay.io/ceph/ceph:v18"] {
-        let mut it = state();
-        it.settings.install = install.parse().unwrap();
+        let mut ceph = state();
+        ceph.settings.install = install.parse().unwrap();
         settle(
-            &mut it,
+            &mut ceph,
             &format!("{OSDS}\n---\n{{service_type: prometheus, placement: {{hosts: [h1]}}}}"),
         );
         for (spec, name, parts) in specs {
-            settle(&mut it, &format!("{{service_type: {spec}, placement: {{hosts: [h1]}}}}"));
-            let made = render::daemon(&it, &it.daemons[name]).unwrap().specs();
+            settle(&mut ceph, &format!("{{service_type: {spec}, placement: {{hosts: [h1]}}}}"));
+            let made = render::daemon(&ceph, &ceph.daemons[name]).unwrap().specs();
             load(&[Source { name: name.into(), bytes: to_yaml(&made).into() }]).map(drop).unwrap();
             let text = json!(made).to_string();
             assert!(parts.iter().all(|part| text.contains(part)), "{text}");
             assert_eq!(text.contains(r#""container":"#), install != "/usr");
             assert_eq!(
                 text.contains("--pids-limit=-1"),
-                install != "/usr" && it.daemons[name].is_ceph()
+                install != "/usr" && ceph.daemons[name].is_ceph()
             );
         }
     }
@@ -393,12 +394,12 @@ fn no_plan_is_made_from_a_stale_status() {
 
 #[test]
 fn a_daemon_is_shed_only_while_it_is_unwanted() {
-    let mut it = state();
-    settle(&mut it, "{service_type: mgr, placement: {hosts: [h1, h2]}}");
-    apply(&mut it, "{service_type: mgr, placement: {hosts: [h1]}}").unwrap();
-    assert!(plan(&it).unwrap().sheds("mgr.h2") && !plan(&it).unwrap().sheds("mgr.h1"));
-    apply(&mut it, "{service_type: mgr, placement: {hosts: [h1, h2]}}").unwrap();
-    assert!(!plan(&it).unwrap().sheds("mgr.h2"));
+    let mut ceph = state();
+    settle(&mut ceph, "{service_type: mgr, placement: {hosts: [h1, h2]}}");
+    apply(&mut ceph, "{service_type: mgr, placement: {hosts: [h1]}}").unwrap();
+    assert!(plan(&ceph).unwrap().sheds("mgr.h2") && !plan(&ceph).unwrap().sheds("mgr.h1"));
+    apply(&mut ceph, "{service_type: mgr, placement: {hosts: [h1, h2]}}").unwrap();
+    assert!(!plan(&ceph).unwrap().sheds("mgr.h2"));
 }
 
 #[test]
@@ -411,15 +412,15 @@ fn a_listing_of_volumes_names_every_osd_or_fails() {
 
 #[test]
 fn an_agent_may_ask_only_for_what_its_daemons_need() {
-    let mut it = state();
-    it.controls = vec!["h4".parse().unwrap()];
-    settle(&mut it, "{service_type: mon, placement: {hosts: [h2]}}");
+    let mut ceph = state();
+    ceph.controls = vec!["h4".parse().unwrap()];
+    settle(&mut ceph, "{service_type: mon, placement: {hosts: [h2]}}");
     apply(
-        &mut it,
+        &mut ceph,
         "{service_type: osd, service_id: a, placement: {hosts: [h1]}, data_devices: {all: true}}",
     )
     .unwrap();
-    let making = it.steps(&plan(&it).unwrap().groups.concat()[..1]).unwrap();
+    let making = ceph.steps(&plan(&ceph).unwrap().groups.concat()[..1]).unwrap();
     // h1 is making an OSD, h2 has the mon, and h3 runs the reconciler.
     let allowed = |operation: Operation| {
         let may_ask = |name: &&str| {
@@ -427,9 +428,9 @@ fn an_agent_may_ask_only_for_what_its_daemons_need() {
                 host: &name.parse().unwrap(),
                 steps: making.iter().filter(|_| *name == "h1").collect(),
                 runs: &|service| *name == "h3" && service.as_str() == "ceph/keeper",
-                votes: &|host| it.controls.contains(host),
+                votes: &|host| ceph.controls.contains(host),
                 job: &|_| None,
-                specs: &it.specs,
+                specs: &ceph.specs,
             };
             asker.may_ask(&operation)
         };
@@ -438,7 +439,7 @@ fn an_agent_may_ask_only_for_what_its_daemons_need() {
     let deploying = |host: &str, admin: &str| {
         let osd = Daemon::new("osd", "0", "osd.a", &host.parse().unwrap(), &Install::default());
         let procedure_step =
-            |task: &Task| task.procedure_step(&it, &[admin.parse().unwrap()]).unwrap();
+            |task: &Task| task.procedure_step(&ceph, &[admin.parse().unwrap()]).unwrap();
         task::procedure(
             "deploy",
             "ceph.h1",
@@ -449,8 +450,8 @@ fn an_agent_may_ask_only_for_what_its_daemons_need() {
     assert_eq!(allowed(deploying("h1", "h2")), "h1 h2");
     assert_eq!(allowed(deploying("h3", "h2")), "h2");
     assert_eq!(allowed(deploying("h1", "h1")), "h2");
-    assert_eq!(allowed(it.job("converge", &[Task::Converge]).unwrap()), "h2 h3");
-    assert_eq!(allowed(it.job("rm", &[Task::Retire("mon.h2".into())]).unwrap()), "h2");
+    assert_eq!(allowed(ceph.job("converge", &[Task::Converge]).unwrap()), "h2 h3");
+    assert_eq!(allowed(ceph.job("rm", &[Task::Retire("mon.h2".into())]).unwrap()), "h2");
     assert_eq!(allowed(stop("ceph/mon.h2")), "h2");
     assert_eq!(allowed(stop("db")), "");
 }

@@ -48,7 +48,7 @@ pub fn running(versions: &Json) -> Result<Vec<(&str, Version)>> {
 pub fn releases<'a>(tags: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
     let numbers = |text: &str| {
         let all: Option<Vec<u32>> = text.split('.').map(|part| part.parse().ok()).collect();
-        all.filter(|it| it.len() == 3)
+        all.filter(|numbers| numbers.len() == 3)
     };
     let mut all: Vec<_> = tags.into_iter().filter_map(|tag| tag.strip_prefix('v')).collect();
     all.retain(|text| numbers(text).is_some());

@@ -177,11 +177,11 @@ impl Heat<'_> {
             let problems =
                 load_with(std::slice::from_ref(source), &mut found).err().unwrap_or_default();
             match found.1 {
-                Some(it)
+                Some(parsed)
                     if problems.is_empty()
-                        && (marker != "resources" || it.0["resources"].is_object()) =>
+                        && (marker != "resources" || parsed.0["resources"].is_object()) =>
                 {
-                    return Ok(it);
+                    return Ok(parsed);
                 }
                 _ => {
                     fault = fault.or(problems
@@ -191,7 +191,7 @@ impl Heat<'_> {
             }
         }
         Err(match fault {
-            Some(it) => self.draft.fault(it.line, it.message, &it.help),
+            Some(first) => self.draft.fault(first.line, first.message, &first.help),
             None => self.draft.fault(
                 1,
                 "this is no Heat template or plan request, as it has no `resources`",
@@ -211,8 +211,10 @@ impl Heat<'_> {
         };
         let mut servers = BTreeMap::new();
         let all = || entries(&stack.template["resources"]);
-        for (key, it) in all().filter(|entry| !is_group(entry.1) && entry.1["type"] != NOVA_GROUP) {
-            if !it["condition"].is_null() {
+        for (key, resource) in
+            all().filter(|entry| !is_group(entry.1) && entry.1["type"] != NOVA_GROUP)
+        {
+            if !resource["condition"].is_null() {
                 self.draft.note(line(key), format!("the condition on {key} is taken to hold"));
             }
             servers.insert(
@@ -220,14 +222,14 @@ impl Heat<'_> {
                 self.resource(
                     line(key),
                     &stack.name_of(key),
-                    text(&it["type"]),
-                    &stack.resolve(&it["properties"]),
+                    text(&resource["type"]),
+                    &stack.resolve(&resource["properties"]),
                     depth,
                 )?,
             );
         }
-        for (key, it) in all().filter(|entry| entry.1["type"] == NOVA_GROUP) {
-            let properties = stack.resolve(&it["properties"]);
+        for (key, resource) in all().filter(|entry| entry.1["type"] == NOVA_GROUP) {
+            let properties = stack.resolve(&resource["properties"]);
             let policy = properties["policy"]
                 .as_str()
                 .or(properties["policies"][0].as_str())
@@ -241,8 +243,8 @@ impl Heat<'_> {
             let weight = policy.starts_with("soft").then_some(1);
             self.draft.documents.push(json!({"kind": "Group", "name": stack.name_of(key), "rule": rule, "level": "host", "members": members, "weight": weight}));
         }
-        for (key, it) in all().filter(|entry| is_group(entry.1)) {
-            let properties = stack.resolve(&it["properties"]);
+        for (key, resource) in all().filter(|entry| is_group(entry.1)) {
+            let properties = stack.resolve(&resource["properties"]);
             let line = line(key);
             let kind = properties["group_type"]
                 .as_str()

@@ -204,15 +204,18 @@ impl Rights {
             return Some(format!("{foreign} is in another namespace"));
         }
         service.resources.iter().find_map(|resource| match &resource.driver {
-            Driver::Process(it) if it.user.is_none() || it.user != self.user => {
+            Driver::Process(process) if process.user.is_none() || process.user != self.user => {
                 Some(match &self.user {
                     Some(user) => format!("its processes need `user: {user}`"),
                     None => "it has no account to run processes as".into(),
                 })
             }
-            Driver::Container(it) => {
-                let mut secret =
-                    it.env.iter().filter(|entry| entry.1.secret().is_some()).map(|entry| entry.0);
+            Driver::Container(container) => {
+                let mut secret = container
+                    .env
+                    .iter()
+                    .filter(|entry| entry.1.secret().is_some())
+                    .map(|entry| entry.0);
                 let odd = secret.find(|name| {
                     !SECRET_ENDINGS.iter().any(|secret_ending| name.ends_with(secret_ending))
                 });

@@ -250,7 +250,7 @@ impl DiskTask {
 impl fmt::Display for DiskTask {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Zap(it) => write!(out, "retire and wipe {} ({})", it.id, it.path.display()),
+            Self::Zap(zap) => write!(out, "retire and wipe {} ({})", zap.id, zap.path.display()),
             Self::Release { id } => write!(out, "release {id}"),
             Self::Light { id, light, on } => {
                 let state = if *on { "on" } else { "off" };

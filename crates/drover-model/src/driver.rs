@@ -49,11 +49,11 @@ macro_rules! drivers {
             }
 
             pub(crate) fn kind(&self) -> &dyn Kind {
-                match self { $(Self::$variant(it) => it.as_kind(),)* }
+                match self { $(Self::$variant(driver) => driver.as_kind(),)* }
             }
 
             pub(crate) fn kind_mut(&mut self) -> &mut dyn Kind {
-                match self { $(Self::$variant(it) => it.as_kind_mut(),)* }
+                match self { $(Self::$variant(driver) => driver.as_kind_mut(),)* }
             }
         }
     };

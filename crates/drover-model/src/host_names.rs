@@ -119,7 +119,9 @@ impl Operation {
             | HostOp { hosts, .. }
             | Planner(Bookkeeping::Replan { exclude: hosts, .. }) => known.respell(hosts),
             Move { from, to, .. } => known.respell(from.iter_mut().chain(to)),
-            Procedure(it) => known.respell(it.steps.iter_mut().flat_map(|step| &mut step.hosts)),
+            Procedure(procedure) => {
+                known.respell(procedure.steps.iter_mut().flat_map(|step| &mut step.hosts))
+            }
             Lock { claims, .. } => {
                 let mut locks = claims
                     .iter_mut()

@@ -68,10 +68,10 @@ pub fn incidents<'a>(
             });
         }
         open.retain(|(service, host), (index, last)| {
-            let it = &mut all[*index];
+            let incident = &mut all[*index];
             let is_back = event.kind == EventKind::HostUp
                 && event.host == *host
-                && it.phases.iter().all(|phase| phase.name == "detecting");
+                && incident.phases.iter().all(|phase| phase.name == "detecting");
             let is_about_others = event.kind.is_about_a_host() && event.host != *host;
             if is_back || (event.services.contains(service) && !is_about_others) {
                 let seconds = event
@@ -79,16 +79,18 @@ pub fn incidents<'a>(
                     .duration_since(std::mem::replace(last, event.time))
                     .as_secs_f64()
                     .max(0.0);
-                let earlier =
-                    it.phases.pop_if(|phase| phase.name == name).map_or(0.0, |phase| phase.seconds);
-                it.phases.push(Phase {
+                let earlier = incident
+                    .phases
+                    .pop_if(|phase| phase.name == name)
+                    .map_or(0.0, |phase| phase.seconds);
+                incident.phases.push(Phase {
                     name: name.into(),
                     seconds: earlier + seconds,
                     ended_by: event.text.clone(),
                 });
-                it.over = is_back || name == "starting";
+                incident.over = is_back || name == "starting";
             }
-            !it.over
+            !incident.over
         });
     }
     all

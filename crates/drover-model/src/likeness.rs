@@ -18,23 +18,25 @@ impl Resource {
             return Likeness::Distinct;
         }
         match (&self.driver, &other.driver) {
-            (Systemd(own), Systemd(its))
+            (Systemd(own), Systemd(systemd))
                 if own.unit.trim_end_matches(".service")
-                    == its.unit.trim_end_matches(".service") =>
+                    == systemd.unit.trim_end_matches(".service") =>
             {
                 Likeness::Same
             }
-            (Filesystem(own), Filesystem(its)) if own.mount == its.mount => Likeness::Same,
-            (Ocf(own), Ocf(its)) if own.agent == its.agent && own.params == its.params => {
-                if own.instance.is_some() && own.instance == its.instance {
+            (Filesystem(own), Filesystem(filesystem)) if own.mount == filesystem.mount => {
+                Likeness::Same
+            }
+            (Ocf(own), Ocf(ocf)) if own.agent == ocf.agent && own.params == ocf.params => {
+                if own.instance.is_some() && own.instance == ocf.instance {
                     Likeness::Same
                 } else {
                     Likeness::Alike
                 }
             }
-            (Script(own), Script(its))
+            (Script(own), Script(script))
                 if (&own.check, &own.lsb, &own.env, &own.dir)
-                    == (&its.check, &its.lsb, &its.env, &its.dir) =>
+                    == (&script.check, &script.lsb, &script.env, &script.dir) =>
             {
                 Likeness::Alike
             }

@@ -298,8 +298,8 @@ impl Spec {
     /// A version that changes with the spec. A Secret's version reveals nothing of its values.
     pub fn version(&self) -> String {
         let content = match self {
-            Self::Secret(it) => {
-                serde_json::to_vec(&(it.data.keys().collect::<Vec<_>>(), &it.versions))
+            Self::Secret(secret) => {
+                serde_json::to_vec(&(secret.data.keys().collect::<Vec<_>>(), &secret.versions))
             }
             other => serde_json::to_vec(other),
         };

@@ -285,8 +285,13 @@ impl fmt::Display for Step {
                 write!(out, "run the {}-hook {hook} on {place}", word(phase))
             }
             Self::Submit { operation } => match &**operation {
-                Operation::Reimage(it) => {
-                    write!(out, "upgrade {} to {}", it.service, listed(it.images.values()))
+                Operation::Reimage(reimage) => {
+                    write!(
+                        out,
+                        "upgrade {} to {}",
+                        reimage.service,
+                        listed(reimage.images.values())
+                    )
                 }
                 other => write!(out, "run {} {}", other.kind(), listed(other.objects())),
             },

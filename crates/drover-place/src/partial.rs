@@ -70,9 +70,14 @@ fn place_all(problem: &Problem, sets: &[Option<usize>], effort: &mut Effort<'_>)
             || board.parts(piece).iter().any(|part| part.home != host)
     };
     let mut is_open = vec![false; sets.len()];
-    board.pieces_where(is_unsettled).into_iter().filter_map(set).for_each(|it| is_open[it] = true);
-    let movable =
-        board.pieces_where(|it| is_unsettled(it) || set(it).is_some_and(|it| is_open[it]));
+    board
+        .pieces_where(is_unsettled)
+        .into_iter()
+        .filter_map(set)
+        .for_each(|set_index| is_open[set_index] = true);
+    let movable = board.pieces_where(|piece| {
+        is_unsettled(piece) || set(piece).is_some_and(|set_index| is_open[set_index])
+    });
     if place_greedily(&mut board, &movable, effort) {
         polish(&mut board, &movable, effort);
     } else {
@@ -123,12 +128,12 @@ impl<'a> Admission<'a> {
             }
             unit_of.push(index);
         }
-        let singles = board.pieces_where(|it| {
-            board.pieces[it as usize].is_stand_in || sets[board.lead(it)].is_none()
+        let singles = board.pieces_where(|piece| {
+            board.pieces[piece as usize].is_stand_in || sets[board.lead(piece)].is_none()
         });
         keep_present(&mut board, &singles, claim);
-        let evictable =
-            board.pieces_where(|it| is_evictable(&board, it) && board.moves(it, NOWHERE) > 0);
+        let evictable = board
+            .pieces_where(|piece| is_evictable(&board, piece) && board.moves(piece, NOWHERE) > 0);
         let mut admission = Self { board, units, unit_of, evictable, reserve };
         unit_of_set.into_values().for_each(|unit| admission.keep_if_intact(unit));
         admission
@@ -141,8 +146,9 @@ impl<'a> Admission<'a> {
         let instances: usize = pieces.iter().map(|piece| board.parts(*piece).len()).sum();
         if stand_ins.iter().filter(|piece| board.is_placed(**piece)).count() == instances {
             let before = board.lift(stand_ins);
-            if !pieces.iter().all(|&it| {
-                board.moves(it, board.home(it)) == 0 && board.try_place(it, board.home(it))
+            if !pieces.iter().all(|&piece| {
+                board.moves(piece, board.home(piece)) == 0
+                    && board.try_place(piece, board.home(piece))
             }) {
                 board.lift(pieces);
                 board.restore(&before);
@@ -209,12 +215,15 @@ impl<'a> Admission<'a> {
         pieces
             .iter()
             .flat_map(|piece| board.demands(*piece))
-            .for_each(|it| *lacking.entry(it).or_default() += 1);
+            .for_each(|demand_index| *lacking.entry(demand_index).or_default() += 1);
         for &piece in stand_ins.iter().filter(|piece| board.is_placed(**piece)) {
             lacking.entry(board.lead(piece)).and_modify(|count| *count -= 1);
         }
         let lacking = lacking.into_iter().filter(|(_, count)| *count > 0);
-        let power = lacking.map(|(it, _)| board.problem.demands[it].priority).max().unwrap_or(0);
+        let power = lacking
+            .map(|(demand_index, _)| board.problem.demands[demand_index].priority)
+            .max()
+            .unwrap_or(0);
         self.attempt(&[unit], |admission, pieces| {
             admission.fit(pieces, effort) || admission.evict(pieces, power, effort)
         })
@@ -237,7 +246,7 @@ impl<'a> Admission<'a> {
             return false;
         }
         effort.spend(board.pieces.len());
-        let mut movable = board.pieces_where(|it| board.is_placed(it) && !board.stays(it));
+        let mut movable = board.pieces_where(|piece| board.is_placed(piece) && !board.stays(piece));
         movable.extend(pieces);
         movable
             .extend(victims.iter().filter(|victim| !board.pieces[**victim as usize].is_stand_in));

@@ -86,7 +86,7 @@ impl<'a> Descent<'a> {
         board
             .pieces_where(|_| true)
             .into_iter()
-            .for_each(|it| _ = board.shift(it, board.parts(it)[0].home));
+            .for_each(|piece| _ = board.shift(piece, board.parts(piece)[0].home));
         let worth = |dimension: usize| {
             let total: f64 = problem.hosts.iter().map(|host| host.total[dimension] as f64).sum();
             board.weights[dimension] * board.units[dimension] as f64 * problem.hosts.len() as f64
@@ -236,8 +236,10 @@ impl<'a> Descent<'a> {
         let host = self.board.host(party[0]);
         let board = &mut self.board;
         let overloads = board.slack(host).iter().enumerate().filter(|(_, slack)| **slack < 0);
-        let eased = overloads.map(|(it, slack)| float(board.need_of(party, it)) / -float(*slack));
-        let mut mends: f64 = eased.filter(|it| *it > 0.0).map(|it| it.clamp(1e-6, 1.0)).sum();
+        let eased = overloads
+            .map(|(dimension, slack)| float(board.need_of(party, dimension)) / -float(*slack));
+        let mut mends: f64 =
+            eased.filter(|relief| *relief > 0.0).map(|relief| relief.clamp(1e-6, 1.0)).sum();
         // What must move anyway goes first, as that may mend the rest.
         if party.iter().any(|piece| !board.allows(*piece, host) || board.is_astray(*piece)) {
             mends += 1000.0;
@@ -266,7 +268,7 @@ impl<'a> Descent<'a> {
         let from = self.board.host(piece);
         let trouble = self.trouble(&party);
         let is_anchored =
-            party.iter().any(|it| self.board.problem.demands[self.board.lead(*it)].anchored);
+            party.iter().any(|piece| self.board.problem.demands[self.board.lead(*piece)].anchored);
         effort.spend(10 * party.len());
         if trouble.mends == 0 && (only_mending || (is_anchored && trouble.soft == 0)) {
             return None;
@@ -280,10 +282,13 @@ impl<'a> Descent<'a> {
         let soft = self.board.ledger.score.soft;
         let board = &mut self.board;
         // Rules seldom refuse the host with the most to gain, and then no other need be tried.
-        let most = self.gains.iter().fold(f64::MIN, |most, it| if *it > most { *it } else { most });
+        let most =
+            self.gains.iter().fold(f64::MIN, |most, gain| if *gain > most { *gain } else { most });
         let floor = if trouble == Gain::default() { negligible } else { f64::MIN };
-        for floor in [most, floor].into_iter().filter(|it| *it >= floor) {
-            for (to, &evens) in (first as u32..).zip(&self.gains).filter(|(_, it)| **it >= floor) {
+        for floor in [most, floor].into_iter().filter(|threshold| *threshold >= floor) {
+            for (to, &evens) in
+                (first as u32..).zip(&self.gains).filter(|(_, gain)| **gain >= floor)
+            {
                 let hope = Gain { evens: whole(evens), ..trouble };
                 if hope <= gain || to == from || !board.has_room(piece, to) {
                     continue;

@@ -137,7 +137,7 @@ fn brute_force(problem: &Problem) -> impl Iterator<Item = Answer> {
     let is_sorted = |answer: &Answer| answer.iter().all(|hosts| hosts.is_sorted());
     (0..hosts.pow(instances))
         .map(answer)
-        .filter(move |it| is_sorted(it) && check_whole(problem, it).is_ok())
+        .filter(move |answer| is_sorted(answer) && check_whole(problem, answer).is_ok())
 }
 
 /// How many of the demand's present instances are not on these hosts.

@@ -13,9 +13,15 @@ pub fn partial(problem: &Problem, answer: &Answer) -> Result<(), String> {
     let layout = Layout::checked(problem, answer, false)?;
     layout.hard_rules_hold(|rule| {
         let holds = || layout.breaches(rule, Excused::Staying).is_empty();
-        let is_complete = |it: &usize| answer[*it].len() == problem.demands[*it].count;
+        let is_complete = |demand_index: &usize| {
+            answer[*demand_index].len() == problem.demands[*demand_index].count
+        };
         match rule.kind {
-            RuleKind::Together if named(rule).iter().all(|it| layout.arrivals(*it).is_empty()) => {
+            RuleKind::Together
+                if named(rule)
+                    .iter()
+                    .all(|demand_index| layout.arrivals(*demand_index).is_empty()) =>
+            {
                 true
             }
             RuleKind::Together => named(rule).iter().all(is_complete) && holds(),
@@ -76,9 +82,9 @@ pub fn rebalancing(problem: &Problem, most_moves: usize, plan: &Rebalancing) -> 
             touched.extend(&rules_of[demand]);
             for (index, inside) in &exclusive {
                 let domains = &problem.levels[problem.rules[*index].level];
-                let mut hosts = inside
-                    .iter()
-                    .flat_map(|it| layout.hosts[*it].iter().chain(&problem.demands[*it].fixed));
+                let mut hosts = inside.iter().flat_map(|demand_index| {
+                    layout.hosts[*demand_index].iter().chain(&problem.demands[*demand_index].fixed)
+                });
                 touched.extend(
                     hosts
                         .any(|host| domains[*host as usize] == domains[to as usize])
@@ -180,7 +186,7 @@ impl<'a> Layout<'a> {
                     .demands
                     .iter()
                     .flat_map(|demand| &demand.fixed)
-                    .map(|it| (*it as usize, 1));
+                    .map(|other| (*other as usize, 1));
                 let mut counts = BTreeMap::<u32, Count>::new();
                 for (host, count) in tenants.chain(fixed) {
                     counts.entry(problem.levels[rule.level][host]).or_default().add(count, true);
@@ -200,7 +206,7 @@ impl<'a> Layout<'a> {
     /// The layout of an answer in which each instance may be where it is, rules aside.
     fn checked(problem: &'a Problem, answer: &Answer, is_whole: bool) -> Result<Self, String> {
         if answer.len() != problem.demands.len()
-            || answer.iter().flatten().any(|it| *it as usize >= problem.hosts.len())
+            || answer.iter().flatten().any(|other| *other as usize >= problem.hosts.len())
         {
             return Err("the answer does not match the problem".into());
         }
@@ -248,9 +254,9 @@ impl<'a> Layout<'a> {
     fn may_hold(&self, demand: usize, host: u32) -> Result<(), String> {
         let spec = &self.problem.demands[demand];
         let hosts = &self.hosts[demand];
-        let placed =
-            hosts.partition_point(|it| *it <= host) - hosts.partition_point(|it| *it < host);
-        let fixed = spec.fixed.iter().filter(|it| **it == host).count();
+        let placed = hosts.partition_point(|other| *other <= host)
+            - hosts.partition_point(|other| *other < host);
+        let fixed = spec.fixed.iter().filter(|other| **other == host).count();
         if self.is_in_pool(demand, host) && placed + fixed <= spec.per_host {
             Ok(())
         } else {
@@ -337,7 +343,7 @@ impl<'a> Layout<'a> {
             }
             RuleKind::Requires | RuleKind::Avoids => {
                 let [mut firsts, seconds] =
-                    [0, 1].map(|it| self.count(level, rule.members[it].demands()));
+                    [0, 1].map(|side| self.count(level, rule.members[side].demands()));
                 if excused == Excused::Staying {
                     firsts.clear();
                     for host in

@@ -20,8 +20,8 @@ fn holders(all: &[Holder]) -> String {
         let roles: Vec<_> = rights.cluster.iter().map(word).chain(own).collect();
         let user = if rights.root { "any" } else { rights.user.as_deref().unwrap_or_default() };
         let expires = match expires {
-            Some(it) if *it < jiff::Timestamp::now() => styled("expired", BAD),
-            it => cell(it.map(|time| format!("{time:.0}")).unwrap_or_default()),
+            Some(time) if *time < jiff::Timestamp::now() => styled("expired", BAD),
+            expiry => cell(expiry.map(|time| format!("{time:.0}")).unwrap_or_default()),
         };
         [cell(name), cell(roles.join(" ")), cell(user), expires]
     };
@@ -60,7 +60,7 @@ pub async fn remoting(session: &Session, command: Remoting) -> Result<(), Error>
                 fan_out::fan_out::<Vec<AuditEntry>>(session, &hosts, question).await
             {
                 match answer {
-                    Ok(its) => entries.extend(its),
+                    Ok(more) => entries.extend(more),
                     Err(error) if error.kind == ErrorKind::Refused => return Err(error),
                     Err(error) => session
                         .out
@@ -99,19 +99,22 @@ async fn access(session: &Session, command: AccessCommand) -> Result<(), Error> 
     match command {
         AccessCommand::Grant { name, roles, valid_for, user, root, .. } => {
             let cluster = roles.iter().filter(|entry| entry.1.is_none()).map(|entry| entry.0).max();
-            let namespaces = roles.into_iter().filter_map(|(role, it)| Some((it?, role))).collect();
+            let namespaces = roles
+                .into_iter()
+                .filter_map(|(role, namespace)| Some((namespace?, role)))
+                .collect();
             let request = AccessRequest {
                 name,
                 rights: Rights { cluster, namespaces, user, root },
                 valid_for,
             };
-            let it: Issued = session.client.call(&Call::post(ACCESS, &request)).await?;
-            session.out.show(&it, || format!("{}\n", it.token));
-            if !it.servers.is_empty() {
+            let issued: Issued = session.client.call(&Call::post(ACCESS, &request)).await?;
+            session.out.show(&issued, || format!("{}\n", issued.token));
+            if !issued.servers.is_empty() {
                 let line = format!(
                     "drover context add NAME --servers {} --pin {}",
-                    it.servers.join(","),
-                    it.pin
+                    issued.servers.join(","),
+                    issued.pin
                 );
                 session.out.note(format!(
                     "It is shown only now. Its holder runs this, and pastes it:\n  {line}"
@@ -123,12 +126,13 @@ async fn access(session: &Session, command: AccessCommand) -> Result<(), Error> 
             session.out.show(&all, || holders(&all));
         }
         AccessCommand::Revoke { name, .. } => {
-            let it: Holder = session.client.call(&Call::post(REVOKE, &Revocation { name })).await?;
-            session.out.show(&it, || format!("{} is revoked.\n", it.name));
+            let holder: Holder =
+                session.client.call(&Call::post(REVOKE, &Revocation { name })).await?;
+            session.out.show(&holder, || format!("{} is revoked.\n", holder.name));
         }
         AccessCommand::Whoami => {
-            let it: Holder = session.client.call(&Call::get(WHO_AM_I, &())).await?;
-            session.out.show(&it, || holders(std::slice::from_ref(&it)));
+            let holder: Holder = session.client.call(&Call::get(WHO_AM_I, &())).await?;
+            session.out.show(&holder, || holders(std::slice::from_ref(&holder)));
         }
     }
     Ok(())

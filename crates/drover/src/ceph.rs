@@ -41,11 +41,11 @@ pub async fn ceph(
     how: How,
 ) -> Result<(), Failure> {
     match command {
-        CephCommand::Internal(it) => {
-            std::process::exit(with_ceph(session, host, |drover| it.run(drover)).await?.into())
-        }
-        CephCommand::Request(it) => {
-            let answer = with_ceph(session, host, |drover| it.answer(drover)).await??;
+        CephCommand::Internal(internal) => std::process::exit(
+            with_ceph(session, host, |drover| internal.run(drover)).await?.into(),
+        ),
+        CephCommand::Request(request) => {
+            let answer = with_ceph(session, host, |drover| request.answer(drover)).await??;
             carry_out(session, answer, how).await
         }
     }

@@ -57,10 +57,10 @@ fn read(path: &Path) -> io::Result<Source> {
 
 pub fn source(path: &Path) -> Result<Source, Error> {
     match read(path).map_err(|error| unreadable(path, error))? {
-        it if it.bytes.len() > MAX_FILE_BYTES => {
-            Err(bad(format!("{} has over {} MiB", it.name, MAX_FILE_BYTES >> 20)))
+        read if read.bytes.len() > MAX_FILE_BYTES => {
+            Err(bad(format!("{} has over {} MiB", read.name, MAX_FILE_BYTES >> 20)))
         }
-        it => Ok(it),
+        read => Ok(read),
     }
 }
 

@@ -99,11 +99,13 @@ pub async fn host_life(
             (on, HostChange::Label(keys.into_iter().map(|key| (key, None)).collect()))
         }
         HostLife::OkToStop(on) => (on, HostChange::OkToStop),
-        HostLife::Maintenance(MaintenanceCommand::Enter(it)) => set_aside(it, Cordon::Maintenance),
+        HostLife::Maintenance(MaintenanceCommand::Enter(enter)) => {
+            set_aside(enter, Cordon::Maintenance)
+        }
         HostLife::Maintenance(MaintenanceCommand::Exit(on)) => {
             (on, HostChange::Uncordon(Cordon::Maintenance))
         }
-        HostLife::Drain(it) => set_aside(it, Cordon::Drained),
+        HostLife::Drain(drain) => set_aside(drain, Cordon::Drained),
         HostLife::Undrain(on) => (on, HostChange::Uncordon(Cordon::Drained)),
         HostLife::Rm { on, offline, force } => (on, HostChange::Remove { offline, force }),
         HostLife::Promote { on, witness } => {

@@ -76,7 +76,7 @@ impl Ticker {
 
     fn tick(&mut self, family: &[Job]) {
         let Some(seconds) =
-            self.began.map(|instant| instant.elapsed().as_secs()).filter(|it| *it >= 2)
+            self.began.map(|instant| instant.elapsed().as_secs()).filter(|seconds| *seconds >= 2)
         else {
             return;
         };

@@ -71,7 +71,7 @@ pub async fn diff(
             Some(number) => revisions.iter().find(|revision| revision.number == number),
             None => revisions.iter().rev().nth(back),
         };
-        let which = number.map_or("earlier revision".into(), |it| format!("revision {it}"));
+        let which = number.map_or("earlier revision".into(), |number| format!("revision {number}"));
         found.ok_or(
             ErrorKind::BadInput
                 .because(format!("{service} has no {which}"))

@@ -38,14 +38,16 @@ pub fn import(
     Ok(())
 }
 
-pub fn allocate(it: Allocator) -> Result<(), Error> {
+pub fn allocate(allocator: Allocator) -> Result<(), Error> {
     let options = ganeti::Options {
-        keeps_redundancy: !it.no_capacity_checks,
-        is_lenient: it.ignore_soft_errors,
+        keeps_redundancy: !allocator.no_capacity_checks,
+        is_lenient: allocator.ignore_soft_errors,
     };
-    let dump = it.text_data.as_deref().map(files::source).transpose()?;
-    Out { json: true }
-        .show(&ganeti::answer(&files::source(&it.file)?, dump.as_ref(), options)?, String::new);
+    let dump = allocator.text_data.as_deref().map(files::source).transpose()?;
+    Out { json: true }.show(
+        &ganeti::answer(&files::source(&allocator.file)?, dump.as_ref(), options)?,
+        String::new,
+    );
     Ok(())
 }
 

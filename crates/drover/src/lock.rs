@@ -122,7 +122,7 @@ async fn run_held(
     let spawned = tokio::process::Command::from(program).spawn();
     let mut child = spawned
         .map_err(|error| ErrorKind::BadInput.because(format!("cannot run {name}: {error}")))?;
-    let pid = child.id().and_then(|it| Pid::from_raw(it as i32));
+    let pid = child.id().and_then(|id| Pid::from_raw(id as i32));
     let terminate = || pid.into_iter().for_each(|pid| _ = kill_process(pid, Signal::TERM));
     let lost = {
         let keep = async {

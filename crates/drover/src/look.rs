@@ -298,10 +298,10 @@ pub async fn wait(
 
 pub async fn export(session: &Session, only: Option<String>) -> Result<(), Error> {
     if let Some(id) = only {
-        let it: serde_json::Value =
+        let spec: serde_json::Value =
             session.fetch(&Call::get(SPEC, &SpecQuery { id, revision: None })).await?;
-        let [version, yaml] = ["version", "yaml"].map(|key| it[key].as_str().unwrap_or_default());
-        session.out.show(&it, || format!("# version {version}\n{yaml}"));
+        let [version, yaml] = ["version", "yaml"].map(|key| spec[key].as_str().unwrap_or_default());
+        session.out.show(&spec, || format!("# version {version}\n{yaml}"));
         return Ok(());
     }
     let specs: Vec<Spec> = session.fetch(&Call::get(SPECS, &())).await?;

@@ -196,21 +196,21 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
         Command::Observe(command) => return planner::observe(&session, command).await,
         Command::Attribute(command) => return Ok(attributes::attribute(&session, command).await?),
         Command::Volume(args::VolumeCommand::Ls) => return Ok(look::volumes(&session).await?),
-        Command::Host(HostCommand::Onboarding(it)) => {
-            return onboarding::onboard(&session, &state_dir, it).await;
+        Command::Host(HostCommand::Onboarding(asked)) => {
+            return onboarding::onboard(&session, &state_dir, asked).await;
         }
         Command::Disk(command) => return disks::disk(&session, command).await,
-        Command::Ceph(it) => {
+        Command::Ceph(asked) => {
             return ceph::ceph(
                 &session,
                 state_dir.host().ok().map(|own| own.peer.name),
-                it.command,
-                it.how,
+                asked.command,
+                asked.how,
             )
             .await;
         }
-        Command::Import(it) => return import::import(out, it),
-        Command::Iallocator(it) => return Ok(import::allocate(it)?),
+        Command::Import(asked) => return import::import(out, asked),
+        Command::Iallocator(iallocator) => return Ok(import::allocate(iallocator)?),
         Command::Doctor => return doctor::doctor(&session).await,
         Command::Report { file } => return Ok(report::report(&session, &file).await?),
         Command::Export { spec } => return Ok(look::export(&session, spec).await?),

@@ -68,7 +68,7 @@ lab_test!(a_container_is_restarted_adopted_and_failed_over, 3, |lab| {
 
     let daemon = old.pid_of("daemon").expect("it should be running");
     old.run(&format!("kill -KILL {daemon}"));
-    wait_until("there is a new daemon", || old.pid_of("daemon").is_some_and(|it| it != daemon));
+    wait_until("there is a new daemon", || old.pid_of("daemon").is_some_and(|pid| pid != daemon));
     assert_eq!(cluster.settle("web").1.name, old.name);
     stays("the same copy serves", QUIET, || page() == second);
     lab.assert_all_spared();

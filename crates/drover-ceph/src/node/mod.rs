@@ -90,18 +90,20 @@ impl Internal {
     fn act(self, drover: &Drover) -> Result {
         match self {
             Self::Task { .. } => Ok(()),
-            Self::Prepare(it) => prepare::prepare(drover, &Daemon::here(&it.name)?),
-            Self::Check(it) => Daemon::here(&it.name)?.check(),
-            Self::Stopping(it) => {
+            Self::Prepare(target) => prepare::prepare(drover, &Daemon::here(&target.name)?),
+            Self::Check(check) => Daemon::here(&check.name)?.check(),
+            Self::Stopping(stopping) => {
                 // The error is only printed, because a failed stop would get the host fenced.
-                if let Err(error) = Daemon::here(&it.name).and_then(|daemon| daemon.stopping()) {
+                if let Err(error) =
+                    Daemon::here(&stopping.name).and_then(|daemon| daemon.stopping())
+                {
                     let _ = writeln!(io::stderr(), "{error}");
                 }
                 Ok(())
             }
             Self::Gate { alone } => gate::gate(alone),
             Self::Reconciler => reconciler::keep(drover),
-            Self::Gateway(it) => serve::gateway(drover, &it.name),
+            Self::Gateway(gateway) => serve::gateway(drover, &gateway.name),
             Self::Exporter { listen } => serve::exporter(drover, &listen),
         }
     }

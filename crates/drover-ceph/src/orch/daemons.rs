@@ -62,10 +62,10 @@ impl Orchestrator<'_> {
 
     pub(super) fn daemon(&mut self, request: DaemonRequest) -> Result<Answer> {
         let (target, act, image) = match request {
-            DaemonRequest::Start(it) => (it, Act::Start, None),
-            DaemonRequest::Stop(it) => (it, Act::Stop, None),
-            DaemonRequest::Restart(it) => (it, Act::Restart, None),
-            DaemonRequest::Reconfig(it) => (it, Act::Reconfig, None),
+            DaemonRequest::Start(start) => (start, Act::Start, None),
+            DaemonRequest::Stop(stop) => (stop, Act::Stop, None),
+            DaemonRequest::Restart(restart) => (restart, Act::Restart, None),
+            DaemonRequest::Reconfig(reconfig) => (reconfig, Act::Reconfig, None),
             DaemonRequest::Redeploy { name, image } => {
                 (Target { name, force: false }, Act::Redeploy, image)
             }
@@ -160,7 +160,7 @@ impl Orchestrator<'_> {
                 None => answer.first.push(Operation::Apply {
                     specs: self.store(ServiceSpec { unmanaged: true, ..spec.clone() })?,
                 }),
-                Some(it) if it.spec.unmanaged => {}
+                Some(held) if held.spec.unmanaged => {}
                 Some(_) => {
                     let help = "change its placement, or apply it with `unmanaged: true`";
                     return Err(refused(format!(
@@ -193,7 +193,8 @@ impl Orchestrator<'_> {
     }
 
     pub(super) fn osd(&self, request: OsdRequest) -> Result<Answer> {
-        let names = |ids: Vec<u32>| ids.iter().map(|it| format!("osd.{it}")).collect::<Vec<_>>();
+        let names =
+            |ids: Vec<u32>| ids.iter().map(|number| format!("osd.{number}")).collect::<Vec<_>>();
         match request {
             OsdRequest::Rm { ids, replace, force, zap } => self.remove_osds(
                 &names(ids),
@@ -220,7 +221,7 @@ impl Orchestrator<'_> {
             }
             OsdRequest::Status => {
                 let mut rows = Vec::new();
-                for (name, it) in &self.state.removals {
+                for (name, removal) in &self.state.removals {
                     let osd = self.state.daemon(name)?;
                     let job = self.drover.job_with(&removal_lock(name))?;
                     let state = match job.as_ref().map(|job| job.done) {
@@ -230,8 +231,8 @@ impl Orchestrator<'_> {
                         Some(_) => "done, waiting for purge",
                     };
                     rows.push(json!({
-                        "osd": osd.id, "host": osd.host, "state": state, "replace": it.replace, "force": it.force,
-                        "zap": it.zap, "since": it.since, "job": job.map(|job| job.id),
+                        "osd": osd.id, "host": osd.host, "state": state, "replace": removal.replace, "force": removal.force,
+                        "zap": removal.zap, "since": removal.since, "job": job.map(|job| job.id),
                     }));
                 }
                 Ok(Answer::rows(

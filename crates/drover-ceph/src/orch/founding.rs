@@ -87,8 +87,8 @@ impl Orchestrator<'_> {
         ))
     }
 
-    pub(super) fn bootstrap(&mut self, it: Founding) -> Result<Answer> {
-        let host = it
+    pub(super) fn bootstrap(&mut self, founding: Founding) -> Result<Answer> {
+        let host = founding
             .host
             .or(self.drover.host.clone())
             .ok_or_else(|| bad("name the first host with --host"))?;
@@ -107,29 +107,32 @@ impl Orchestrator<'_> {
         let mut specs = Vec::new();
         // A bootstrap that failed after its first mon goes on with the same keys.
         if self.state.daemons.is_empty() {
-            let hex =
-                it.fsid.map_or_else(new_uuid, |text| Ok(text.replace('-', "").to_lowercase()))?;
+            let hex = founding
+                .fsid
+                .map_or_else(new_uuid, |text| Ok(text.replace('-', "").to_lowercase()))?;
             if hex.len() != 32 || !hex.bytes().all(|byte| byte.is_ascii_hexdigit()) {
                 return Err(bad("an fsid is a UUID").help("`uuidgen` makes one"));
             }
             let fsid = [0..8, 8..12, 12..16, 16..20, 20..32].map(|range| &hex[range]).join("-");
             let mut options =
                 "[global]\nauth_allow_insecure_global_id_reclaim = false\n".to_owned();
-            for (key, network) in [("public", it.public_network), ("cluster", it.cluster_network)] {
+            for (key, network) in
+                [("public", founding.public_network), ("cluster", founding.cluster_network)]
+            {
                 options.extend(
                     network.map(|network| format!("{key}_network = {}\n", network.trunc())),
                 );
             }
-            options.extend(it.config.as_deref().map(read_file).transpose()?);
+            options.extend(founding.config.as_deref().map(read_file).transpose()?);
             answer.first.push(self.procedure_steps_on(
                 "preflight",
-                &[Task::Preflight(host.clone(), it.image.clone())],
+                &[Task::Preflight(host.clone(), founding.image.clone())],
                 &on,
             )?);
             self.state.settings = Settings {
                 fsid,
-                install: it.image,
-                public_network: it.public_network,
+                install: founding.image,
+                public_network: founding.public_network,
                 seeds: Vec::new(),
             };
             specs.extend([
@@ -139,7 +142,7 @@ impl Orchestrator<'_> {
         }
         let mut tasks = Vec::new();
         for (kind, address, next) in
-            [("mon", it.mon_ip, Task::Settle), ("mgr", None, Task::Backend)]
+            [("mon", founding.mon_ip, Task::Settle), ("mgr", None, Task::Backend)]
         {
             let mut spec = spec_named(kind)?;
             let network = address.map(|address| address.to_string()).unwrap_or_default();
@@ -167,9 +170,9 @@ impl Orchestrator<'_> {
             .with([self.procedure_steps_on("bootstrap", &tasks, &on)?]))
     }
 
-    pub(super) fn adopt(&mut self, it: Adoption) -> Result<Answer> {
-        let config = read_file(&it.config)?;
-        let ceph = Ceph::new(&it.image, &config, ADMIN, &read_file(&it.keyring)?)?;
+    pub(super) fn adopt(&mut self, adoption: Adoption) -> Result<Answer> {
+        let config = read_file(&adoption.config)?;
+        let ceph = Ceph::new(&adoption.image, &config, ADMIN, &read_file(&adoption.keyring)?)?;
         let mons = ceph
             .ask("mon dump", &[])
             .map_err(|error| refused(format!("the cluster does not answer: {error}")))?;
@@ -185,7 +188,7 @@ impl Orchestrator<'_> {
             let seeds = vectors.values().cloned().collect();
             self.state.settings = Settings {
                 fsid: fsid.into(),
-                install: it.image.clone(),
+                install: adoption.image.clone(),
                 public_network: None,
                 seeds,
             };
@@ -228,7 +231,7 @@ impl Orchestrator<'_> {
             if !self.state.daemons.contains_key(&daemon.name()) {
                 let is_alone =
                     daemon.is_alone(found.iter().filter(|other| other.kind == daemon.kind).count());
-                let gate = (!it.force && !is_alone).then(|| Task::Gate(daemon.clone()));
+                let gate = (!adoption.force && !is_alone).then(|| Task::Gate(daemon.clone()));
                 let tasks: Vec<_> = gate
                     .into_iter()
                     .chain([Task::Release(daemon.clone())])

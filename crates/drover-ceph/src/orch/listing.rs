@@ -95,8 +95,8 @@ impl Orchestrator<'_> {
                 "ports": spec.map(|spec| spec.kind.ports()),
                 "address": address,
                 "state": match stored {
-                    Some(it) if it.removed => "removing",
-                    Some(it) if !it.spec.unmanaged => "managed",
+                    Some(held) if held.removed => "removing",
+                    Some(held) if !held.spec.unmanaged => "managed",
                     _ => "unmanaged",
                 },
                 "created": stored.map(|stored| stored.created),
@@ -126,18 +126,19 @@ impl Orchestrator<'_> {
             .drover
             .fan_out::<BTreeMap<String, u64>>(hosts, |host| Call::get(MEMORY, &HostQuery { host }));
         let memory: BTreeMap<_, _> = usage.into_iter().flat_map(|entry| entry.1).collect();
-        for it in daemons {
-            let status = state.statuses.get(&it.name());
-            let service = own::<ServiceName>(&it.name())?;
-            let is_away = state.hosts.get(&it.host).is_some_and(|member| member.cordon.is_some());
+        for daemon in daemons {
+            let status = state.statuses.get(&daemon.name());
+            let service = own::<ServiceName>(&daemon.name())?;
+            let is_away =
+                state.hosts.get(&daemon.host).is_some_and(|member| member.cordon.is_some());
             rows.push(json!({
-                "name": it.name(), "type": it.kind, "id": it.id, "service": it.service, "host": it.host,
+                "name": daemon.name(), "type": daemon.kind, "id": daemon.id, "service": daemon.service, "host": daemon.host,
                 "state": status.map(|service| if is_away { State::Stopped } else { service.state }),
                 "reason": status.filter(|service| service.state != State::Up).map(|service| &service.reason),
-                "address": it.address, "ports": state.ports(it), "image": it.install,
+                "address": daemon.address, "ports": state.ports(daemon), "image": daemon.install,
                 // A container's processes belong to its engine, so its memory is not reported.
-                "memory": memory.get(service.as_str()).filter(|_| it.install.image().is_none()),
-                "events": events_of(&events, [it].into_iter())?,
+                "memory": memory.get(service.as_str()).filter(|_| daemon.install.image().is_none()),
+                "events": events_of(&events, [daemon].into_iter())?,
             }));
         }
         Ok(Answer::rows(&["name", "host", "state", "ports", "memory", "image", "reason"], rows))

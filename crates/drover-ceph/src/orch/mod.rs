@@ -94,48 +94,48 @@ pub fn apply(
 
 impl Request {
     pub fn answer(self, drover: &Drover) -> Result<Answer> {
-        let mut it = Orchestrator { drover, state: drover.state()? };
+        let mut orchestrator = Orchestrator { drover, state: drover.state()? };
         if !matches!(self, Self::Bootstrap(_) | Self::Adopt(_) | Self::Status) {
-            it.state.ensure_founded()?;
+            orchestrator.state.ensure_founded()?;
         }
         match self {
-            Self::Bootstrap(founding) => it.bootstrap(founding),
-            Self::Adopt(adoption) => it.adopt(adoption),
+            Self::Bootstrap(founding) => orchestrator.bootstrap(founding),
+            Self::Adopt(adoption) => orchestrator.adopt(adoption),
             Self::Backend => {
-                Ok(Answer::default().with([it.state.job("backend", &[Task::Backend])?]))
+                Ok(Answer::default().with([orchestrator.state.job("backend", &[Task::Backend])?]))
             }
-            Self::Status => Ok(it.status()),
+            Self::Status => Ok(orchestrator.status()),
             Self::Pause => Ok(Answer::saying("Paused.").after([storing("paused", &true)?])),
             Self::Resume => Ok(Answer::saying("Resumed.")
                 .after([storing("paused", &false)?])
-                .with([it.converge()?])),
+                .with([orchestrator.converge()?])),
             Self::Cancel => {
-                let jobs = it.steer(
+                let jobs = orchestrator.steer(
                     |text| text == LOCK || text.starts_with("ceph.act."),
                     Steering::Cancel,
                 )?;
                 Ok(Answer::saying(format!("Cancelled {} of Ceph's jobs.", jobs.len())).after(jobs))
             }
             Self::Ls { service_type, service_name, export } => {
-                it.services(service_type, service_name, export)
+                orchestrator.services(service_type, service_name, export)
             }
             Self::Ps { host, service_name, daemon_type, daemon_id } => {
-                it.daemons([host, service_name, daemon_type, daemon_id])
+                orchestrator.daemons([host, service_name, daemon_type, daemon_id])
             }
             Self::Apply { text, no_overwrite, dry_run } => {
-                it.apply(documents(&text)?, no_overwrite, dry_run)
+                orchestrator.apply(documents(&text)?, no_overwrite, dry_run)
             }
-            Self::Rm(target) => it.remove_service(target),
-            Self::Start(target) => it.act_on_service(target, Act::Start),
-            Self::Stop(target) => it.act_on_service(target, Act::Stop),
-            Self::Restart(target) => it.act_on_service(target, Act::Restart),
-            Self::Redeploy(target) => it.act_on_service(target, Act::Redeploy),
-            Self::Reconfig(target) => it.act_on_service(target, Act::Reconfig),
-            Self::Daemon(request) => it.daemon(request),
-            Self::Osd(request) => it.osd(request),
-            Self::Host(request) => it.host(request),
-            Self::Device(request) => it.device(request),
-            Self::Upgrade(request) => it.upgrade(request),
+            Self::Rm(target) => orchestrator.remove_service(target),
+            Self::Start(target) => orchestrator.act_on_service(target, Act::Start),
+            Self::Stop(target) => orchestrator.act_on_service(target, Act::Stop),
+            Self::Restart(target) => orchestrator.act_on_service(target, Act::Restart),
+            Self::Redeploy(target) => orchestrator.act_on_service(target, Act::Redeploy),
+            Self::Reconfig(target) => orchestrator.act_on_service(target, Act::Reconfig),
+            Self::Daemon(request) => orchestrator.daemon(request),
+            Self::Osd(request) => orchestrator.osd(request),
+            Self::Host(request) => orchestrator.host(request),
+            Self::Device(request) => orchestrator.device(request),
+            Self::Upgrade(request) => orchestrator.upgrade(request),
         }
     }
 
@@ -198,12 +198,13 @@ pub fn mon_hosts(drover: &Drover) -> Result<Vec<HostName>> {
 
 /// All that a dashboard shows. `status` is Ceph's own, if a mon runs on this host.
 pub fn summary(drover: &Drover) -> Result<Json> {
-    let it = Orchestrator { drover, state: drover.state()? };
-    let own = it.state.of_kind("mon").find(|daemon| Some(&daemon.host) == drover.host.as_ref());
+    let orchestrator = Orchestrator { drover, state: drover.state()? };
+    let own =
+        orchestrator.state.of_kind("mon").find(|daemon| Some(&daemon.host) == drover.host.as_ref());
     let status = own.map(|daemon| daemon.helper()?.ask("status", &[]));
     let (status, error) = status.map_or((None, None), |entry| (entry.clone().ok(), entry.err()));
     Ok(json!({
-        "cluster": it.status().data, "status": status, "error": error,
-        "services": it.services(None, None, false)?.data, "daemons": it.daemons(Default::default())?.data,
+        "cluster": orchestrator.status().data, "status": status, "error": error,
+        "services": orchestrator.services(None, None, false)?.data, "daemons": orchestrator.daemons(Default::default())?.data,
     }))
 }

@@ -50,14 +50,17 @@ pub fn preview(state: &CephState, names: &[String]) -> Result<(Vec<String>, Vec<
     let new = || plan.schedules.iter().flat_map(|entry| &entry.1.add);
     ahead.daemons.extend(new().map(|daemon| (daemon.name(), daemon.clone())));
     new().try_for_each(|daemon| render::daemon(&ahead, daemon).map(drop))?;
-    for (name, it) in plan.schedules.iter().filter(|entry| names.contains(&entry.0)) {
+    for (name, schedule) in plan.schedules.iter().filter(|entry| names.contains(&entry.0)) {
         lines.extend(
-            it.add.iter().map(|daemon| format!("add {} on {}", daemon.name(), daemon.host)),
+            schedule.add.iter().map(|daemon| format!("add {} on {}", daemon.name(), daemon.host)),
         );
         lines.extend(
-            it.remove.iter().map(|daemon| format!("remove {} from {}", daemon.name(), daemon.host)),
+            schedule
+                .remove
+                .iter()
+                .map(|daemon| format!("remove {} from {}", daemon.name(), daemon.host)),
         );
-        let [add, remove] = [&it.add, &it.remove]
+        let [add, remove] = [&schedule.add, &schedule.remove]
             .map(|all| all.iter().map(|daemon| &daemon.host).collect::<Vec<_>>());
         let kind = name.split('.').next();
         data.extend((kind != Some("osd")).then(
@@ -105,8 +108,8 @@ fn hide_secrets(spec: &mut ServiceSpec, stored: &mut Stored) -> Result<Vec<Spec>
 /// Converts cephadm specs to what `apply` would store. The reconciler makes the daemons from that.
 pub fn import(documents: Documents) -> Result<Imported> {
     let mut all = Imported::default();
-    for (it, origin) in documents.hosts {
-        if let Some((address, (file, line))) = it.addr.zip(origin.rsplit_once(':')) {
+    for (host_spec, origin) in documents.hosts {
+        if let Some((address, (file, line))) = host_spec.addr.zip(origin.rsplit_once(':')) {
             let text =
                 format!("the address is left out; `drover host add root@{address}` adds the host");
             all.notes.push(drover_import::Note {
@@ -115,11 +118,11 @@ pub fn import(documents: Documents) -> Result<Imported> {
                 text,
             });
         }
-        let labels = it.labels.into_iter().map(|label| (label, String::new())).collect();
+        let labels = host_spec.labels.into_iter().map(|label| (label, String::new())).collect();
         all.specs.push(Spec::Host(Host {
             labels,
-            location: it.location,
-            ..Host::named(it.hostname)
+            location: host_spec.location,
+            ..Host::named(host_spec.hostname)
         }));
     }
     for (mut spec, _) in documents.services {

@@ -145,8 +145,8 @@ impl Orchestrator<'_> {
         let is_in_place = due.iter().all(|daemon| daemon.install == target);
         due.retain(|daemon| is_in_place || daemon.install != target);
         due.sort_by_key(|daemon| daemon.turn());
-        fn among<T: PartialEq>(wanted: &[T], it: &T) -> bool {
-            wanted.is_empty() || wanted.contains(it)
+        fn among<T: PartialEq>(wanted: &[T], t: &T) -> bool {
+            wanted.is_empty() || wanted.contains(t)
         }
         let fits = |daemon: &&Daemon| {
             among(&only.daemon_types, &daemon.kind)
@@ -193,8 +193,10 @@ impl Orchestrator<'_> {
         };
         let message = match job {
             None => "it has failed, as `drover job ls` shows; resume or stop it".into(),
-            Some(it) if it.paused => upgrade.alarm.clone().unwrap_or("it is paused".into()),
-            Some(it) => listed(it.work.blocked.values().map(|blocker| &blocker.why)),
+            Some(running) if running.paused => {
+                upgrade.alarm.clone().unwrap_or("it is paused".into())
+            }
+            Some(running) => listed(running.work.blocked.values().map(|blocker| &blocker.why)),
         };
         let is_complete = |kind: &&str| {
             let mut all = self.state.of_kind(kind).peekable();

@@ -63,7 +63,7 @@ pub fn layouts(
         planned.iter().flat_map(|osd| osd.parts.iter().map(|part| (&*osd.service, part.clone())));
     let mut ledger = Ledger(made.chain(planned).collect());
     let per_device = u64::from(group.osds_per_device.unwrap_or(1));
-    let fraction = group.fraction().filter(|it| *it < 1.0);
+    let fraction = group.fraction().filter(|share| *share < 1.0);
     for slot in state.slots(spec).iter().filter(|slot| state.hosts[&slot.host].is_ready()) {
         let host = &slot.host;
         let mut taken = Vec::<&Disk>::new();
@@ -76,7 +76,7 @@ pub fn layouts(
             });
             // A limit counts the disks that the service has already.
             disks.sort_by_key(|disk| ledger.on(disk).next().is_none());
-            disks.truncate(selection.limit.map_or(usize::MAX, |it| it as usize));
+            disks.truncate(selection.limit.map_or(usize::MAX, |limit| limit as usize));
             taken.extend(&disks);
             disks
         };

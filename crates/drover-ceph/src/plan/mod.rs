@@ -89,19 +89,19 @@ pub fn plan(state: &CephState) -> Result<Plan> {
         }
         let mut schedule = Schedule::default();
         match stored.map(|stored| (stored, &stored.spec.kind)) {
-            Some((it, _)) if state.is_over(it) => {
+            Some((held, _)) if state.is_over(held) => {
                 plan.groups.push(vec![Task::Forget(name.clone())])
             }
-            Some((it, _)) if it.removed => {
+            Some((held, _)) if held.removed => {
                 schedule.remove = state.of_service(name).cloned().collect()
             }
-            Some((it, _)) if it.spec.unmanaged => {}
-            Some((it, Kind::Osd(group))) => {
-                let new = layouts(state, &it.spec, group, &plan.osds, &mut plan.notes);
+            Some((held, _)) if held.spec.unmanaged => {}
+            Some((held, Kind::Osd(group))) => {
+                let new = layouts(state, &held.spec, group, &plan.osds, &mut plan.notes);
                 plan.groups.extend(new.iter().map(|layout| vec![Task::MakeOsd(layout.clone())]));
                 plan.osds.extend(new);
             }
-            Some((it, _)) => schedule = self::schedule(&mut ahead, &it.spec, &mut plan.notes),
+            Some((held, _)) => schedule = self::schedule(&mut ahead, &held.spec, &mut plan.notes),
             None => {}
         }
         plan.tend(state, name, &schedule)?;

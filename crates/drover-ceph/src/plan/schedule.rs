@@ -40,7 +40,7 @@ impl CephState {
 
     fn networks(&self, spec: &ServiceSpec, slot: &Slot) -> Vec<IpNet> {
         match slot.network {
-            Some(it) => vec![it],
+            Some(network) => vec![network],
             None if spec.networks.is_empty() && spec.kind == Kind::Mon => {
                 self.settings.public_network.into_iter().collect()
             }
@@ -50,7 +50,9 @@ impl CephState {
 
     fn floating(&self, service: &str) -> Vec<IpAddr> {
         match self.services.get(service).map(|stored| &stored.spec.kind) {
-            Some(Kind::Ingress(it)) => it.addresses().map(|network| network.addr()).collect(),
+            Some(Kind::Ingress(ingress)) => {
+                ingress.addresses().map(|network| network.addr()).collect()
+            }
             _ => Vec::new(),
         }
     }
@@ -90,7 +92,7 @@ impl CephState {
             Some(name) => Some(name.clone()).filter(is_free),
             None => [base.clone()]
                 .into_iter()
-                .chain((1..).map(|it| format!("{base}.{it}")))
+                .chain((1..).map(|number| format!("{base}.{number}")))
                 .find(is_free),
         };
         let id = id.ok_or(format!("the name on {} is taken", slot.host))?;
@@ -138,7 +140,7 @@ impl CephState {
 pub fn schedule(state: &mut CephState, spec: &ServiceSpec, notes: &mut Vec<String>) -> Schedule {
     let name = spec.name();
     let slots = state.slots(spec);
-    let is_bare = matches!(&spec.kind, Kind::Ingress(it) if it.keepalive_only);
+    let is_bare = matches!(&spec.kind, Kind::Ingress(ingress) if ingress.keepalive_only);
     let wanted = if is_bare { 0 } else { state.wanted(spec) };
     let rounds = 0..wanted.div_ceil(slots.len().max(1));
     let mut free: Vec<_> =
@@ -146,7 +148,7 @@ pub fn schedule(state: &mut CephState, spec: &ServiceSpec, notes: &mut Vec<Strin
     let mut present: Vec<_> = state.of_service(&name).cloned().collect();
     present
         .sort_by_key(|daemon| (state.state(daemon) != Some(State::Up), daemon.slot, daemon.rank));
-    let mut it = Schedule::default();
+    let mut schedule = Schedule::default();
     for daemon in present {
         let fits = |slot: &Slot| {
             let networks = state.networks(spec, slot);
@@ -165,13 +167,13 @@ pub fn schedule(state: &mut CephState, spec: &ServiceSpec, notes: &mut Vec<Strin
         match free
             .iter()
             .position(|(_, slot)| fits(slot))
-            .filter(|_| it.keep.len() < wanted && !is_dead)
+            .filter(|_| schedule.keep.len() < wanted && !is_dead)
         {
             Some(index) => {
                 free.remove(index);
-                it.keep.push(daemon)
+                schedule.keep.push(daemon)
             }
-            None => it.remove.push(daemon),
+            None => schedule.remove.push(daemon),
         }
     }
     let load =
@@ -179,7 +181,7 @@ pub fn schedule(state: &mut CephState, spec: &ServiceSpec, notes: &mut Vec<Strin
     free.sort_by_cached_key(|(round, slot)| (*round, load(slot)));
     let mut obstacles = Vec::new();
     for (_, slot) in free {
-        if it.keep.len() + it.add.len() == wanted {
+        if schedule.keep.len() + schedule.add.len() == wanted {
             break;
         } else if !state.hosts[&slot.host].is_ready() {
             obstacles.push(format!("{} takes no work now", slot.host));
@@ -188,12 +190,12 @@ pub fn schedule(state: &mut CephState, spec: &ServiceSpec, notes: &mut Vec<Strin
         match state.new_daemon(spec, slot) {
             Ok(daemon) => {
                 state.daemons.insert(daemon.name(), daemon.clone());
-                it.add.push(daemon)
+                schedule.add.push(daemon)
             }
             Err(why) => obstacles.push(why),
         }
     }
-    let count = it.keep.len() + it.add.len();
+    let count = schedule.keep.len() + schedule.add.len();
     if count < wanted {
         obstacles.dedup();
         notes.push(format!(
@@ -203,11 +205,12 @@ pub fn schedule(state: &mut CephState, spec: &ServiceSpec, notes: &mut Vec<Strin
     } else if slots.is_empty() {
         notes.push(format!("no host fits the placement of {name}"));
     }
-    let up = it.keep.iter().filter(|daemon| state.is_reachable(daemon)).count() + it.add.len();
-    it.is_short =
+    let up = schedule.keep.iter().filter(|daemon| state.is_reachable(daemon)).count()
+        + schedule.add.len();
+    schedule.is_short =
         (spec.kind == Kind::Mon && up <= wanted / 2) || (spec.kind == Kind::Mgr && up == 0);
-    if it.is_short {
-        it.keep.append(&mut it.remove);
+    if schedule.is_short {
+        schedule.keep.append(&mut schedule.remove);
     }
-    it
+    schedule
 }

@@ -17,7 +17,7 @@ const CRUSH_TYPES: [&str; 9] =
 /// The caps of the daemon's key. A mon uses the shared mon key, and an OSD's key is in its data.
 pub fn caps(state: &CephState, daemon: &Daemon) -> Vec<(&'static str, String)> {
     let id = daemon.service.split_once('.').map_or("", |entry| entry.1);
-    let pool = if let Some(Kind::Iscsi(it)) = state.kind_of(daemon) { &*it.pool } else { "" };
+    let pool = if let Some(Kind::Iscsi(iscsi)) = state.kind_of(daemon) { &*iscsi.pool } else { "" };
     let [nfs, iscsi] = [
         format!("allow rwx pool=.nfs namespace={id}"),
         format!("profile rbd, allow rwx pool={pool}"),
@@ -108,8 +108,8 @@ impl ServiceBuilder<'_> {
         match self.stored.map(|stored| &stored.spec.kind) {
             Some(Kind::Crash) => return program,
             Some(Kind::Nfs(_)) => return self.ganesha(program, &config),
-            Some(Kind::Iscsi(it)) => return self.iscsi(program, it),
-            Some(Kind::Rgw(it)) => program.command.extend(self.rgw(it)),
+            Some(Kind::Iscsi(iscsi)) => return self.iscsi(program, iscsi),
+            Some(Kind::Rgw(rgw)) => program.command.extend(self.rgw(rgw)),
             _ => {}
         }
         program.command.extend(split(
@@ -173,28 +173,31 @@ impl ServiceBuilder<'_> {
         );
     }
 
-    fn rgw(&mut self, it: &Rgw) -> Vec<String> {
-        let prefix = if it.ssl { "ssl_" } else { "" };
+    fn rgw(&mut self, rgw: &Rgw) -> Vec<String> {
+        let prefix = if rgw.ssl { "ssl_" } else { "" };
         let mut frontend = vec![match self.daemon.address {
             Some(address) => {
                 format!("beast {prefix}endpoint={}", SocketAddr::new(address, self.port()))
             }
             None => format!("beast {prefix}port={}", self.port()),
         }];
-        if it.ssl {
+        if rgw.ssl {
             let path = self.secret_file("tls.pem", self.secret("rgw_frontend_ssl_certificate"));
             frontend.push(format!("ssl_certificate={path}"));
         }
-        frontend.extend(it.rgw_frontend_extra_args.clone());
+        frontend.extend(rgw.rgw_frontend_extra_args.clone());
         self.check_port();
         let frontend = Some(frontend.join(" "));
         let given = [
             ("frontends", &frontend),
             ("data", &Some(self.data.clone())),
-            ("realm", &it.rgw_realm),
-            ("zonegroup", &it.rgw_zonegroup),
-            ("zone", &it.rgw_zone),
+            ("realm", &rgw.rgw_realm),
+            ("zonegroup", &rgw.rgw_zonegroup),
+            ("zone", &rgw.rgw_zone),
         ];
-        given.iter().filter_map(|(key, it)| Some(format!("--rgw-{key}={}", it.as_ref()?))).collect()
+        given
+            .iter()
+            .filter_map(|(key, value)| Some(format!("--rgw-{key}={}", value.as_ref()?)))
+            .collect()
     }
 }

@@ -40,12 +40,12 @@ impl ServiceBuilder<'_> {
         Program { command, ..program }
     }
 
-    pub(super) fn iscsi(&mut self, mut program: Program, it: &Iscsi) -> Program {
+    pub(super) fn iscsi(&mut self, mut program: Program, iscsi: &Iscsi) -> Program {
         let peers = self.state.of_service(&self.daemon.service).chain(self.state.of_kind("mgr"));
         let peers = peers
             .filter_map(|daemon| self.state.address(daemon))
             .map(|address| address.to_string());
-        let given = it
+        let given = iscsi
             .trusted_ip_list
             .iter()
             .flat_map(|text| text.split(','))
@@ -57,18 +57,18 @@ impl ServiceBuilder<'_> {
              log_to_stderr = true\nlog_to_file = false\n",
             self.daemon.entity(),
             self.folder,
-            it.pool,
+            iscsi.pool,
             trusted.into_iter().collect::<Vec<_>>().join(","),
             self.port(),
-            it.api_secure,
-            it.api_user.as_deref().unwrap_or("admin"),
+            iscsi.api_secure,
+            iscsi.api_user.as_deref().unwrap_or("admin"),
         );
         // The gateway reads all this from /etc/ceph alone, and `prepare` puts it there.
         self.file("iscsi.head", text);
         let secrets = [
-            ("iscsi.password", "api_password", &it.api_password),
-            ("iscsi-gateway.crt", "ssl_cert", &it.ssl_cert),
-            ("iscsi-gateway.key", "ssl_key", &it.ssl_key),
+            ("iscsi.password", "api_password", &iscsi.api_password),
+            ("iscsi-gateway.crt", "ssl_cert", &iscsi.ssl_cert),
+            ("iscsi-gateway.key", "ssl_key", &iscsi.ssl_key),
         ];
         for (name, key, _) in secrets.iter().filter(|entry| entry.2.is_some()) {
             self.secret_file(name, self.secret(key));
@@ -99,15 +99,16 @@ impl ServiceBuilder<'_> {
         Program { command: split("rbd-target-api"), ..program }
     }
 
-    pub(super) fn haproxy(&mut self, it: &Ingress) -> Program {
+    pub(super) fn haproxy(&mut self, ingress: &Ingress) -> Program {
         let mut program = Program { reload_signal: Some("USR2"), ..Program::default() };
-        let backend = self.state.services.get(&it.backend_service).map(|stored| &stored.spec.kind);
-        let is_http = it.backend_service.starts_with("rgw.");
+        let backend =
+            self.state.services.get(&ingress.backend_service).map(|stored| &stored.spec.kind);
+        let is_http = ingress.backend_service.starts_with("rgw.");
         let mut text = format!(
             "global\n  uid {NOBODY}\n  gid {NOBODY}\n  maxconn 8000\n  log stderr format short daemon notice\n"
         );
         for (key, words, between) in
-            [("ciphers", &it.ssl_ciphers, ":"), ("options", &it.ssl_options, " ")]
+            [("ciphers", &ingress.ssl_ciphers, ":"), ("options", &ingress.ssl_options, " ")]
         {
             text.extend(
                 (!words.is_empty())
@@ -121,20 +122,21 @@ impl ServiceBuilder<'_> {
         );
         // `transparent` binds an address that another host holds.
         let binds = |port: u16, more: &str| -> String {
-            it.addresses()
+            ingress
+                .addresses()
                 .map(|network| {
                     format!("  bind {} transparent{more}\n", SocketAddr::new(network.addr(), port))
                 })
                 .collect()
         };
-        if let Some(port) = it.monitor_port {
+        if let Some(port) = ingress.monitor_port {
             text += &format!(
                 "frontend monitor\n  mode http\n{}  monitor-uri /health\n",
                 binds(port, "")
             );
-            if it.monitor_password.is_some() {
+            if ingress.monitor_password.is_some() {
                 program.env.insert("PASSWORD".into(), self.secret("monitor_password"));
-                let user = it.monitor_user.as_deref().unwrap_or("admin");
+                let user = ingress.monitor_user.as_deref().unwrap_or("admin");
                 text += &format!(
                     "  stats enable\n  stats uri /stats\n  stats auth \"{user}:${{PASSWORD}}\"\n"
                 );
@@ -142,21 +144,26 @@ impl ServiceBuilder<'_> {
             text += "  http-request use-service prometheus-exporter if { path /metrics }\n";
         }
         let certificate =
-            it.ssl_cert.as_ref().map(|_| self.secret_file("tls.pem", self.secret("ssl_cert")));
-        if it.ssl_key.is_some() {
+            ingress.ssl_cert.as_ref().map(|_| self.secret_file("tls.pem", self.secret("ssl_cert")));
+        if ingress.ssl_key.is_some() {
             self.secret_file("tls.pem.key", self.secret("ssl_key"));
         }
         let tls = certificate.map(|path| format!(" ssl crt {path}")).unwrap_or_default();
-        text += &format!("listen clients\n{}", binds(it.frontend_port.unwrap_or(0), &tls));
+        text += &format!("listen clients\n{}", binds(ingress.frontend_port.unwrap_or(0), &tls));
         text += if is_http {
             "  balance leastconn\n  option forwardfor\n  option httpchk HEAD /\n"
         } else {
             // An NFS client has its state on one server.
             "  balance source\n  hash-type consistent\n"
         };
-        let tls =
-            if matches!(backend, Some(Kind::Rgw(it)) if it.ssl) { " ssl verify none" } else { "" };
-        for (daemon, endpoint) in self.endpoints(self.state.of_service(&it.backend_service), None) {
+        let tls = if matches!(backend, Some(Kind::Rgw(ingress)) if ingress.ssl) {
+            " ssl verify none"
+        } else {
+            ""
+        };
+        for (daemon, endpoint) in
+            self.endpoints(self.state.of_service(&ingress.backend_service), None)
+        {
             text += &format!("  server {} {endpoint} check inter 1s{tls}\n", daemon.name());
         }
         program.command =

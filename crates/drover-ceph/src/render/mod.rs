@@ -66,7 +66,7 @@ struct ServiceBuilder<'a> {
 /// Where the daemons of a type come from, in a cluster whose Ceph comes from `ceph`.
 pub fn install(ceph: &Install, kind: &Kind) -> Install {
     let image = match kind {
-        Kind::Container(it) => return Install(it.image.clone()),
+        Kind::Container(container) => return Install(container.image.clone()),
         Kind::CephadmExporter(_) => return Install::default(),
         Kind::Ingress(_) => "quay.io/ceph/haproxy:2.3",
         Kind::Prometheus(_) => "quay.io/prometheus/prometheus:v2.51.0",
@@ -104,8 +104,8 @@ pub fn daemon(state: &CephState, daemon: &Daemon) -> Result<Rendering> {
     builder.file(RECORD, json!(daemon).to_string());
     let mut program = match stored.map(|stored| &stored.spec.kind) {
         _ if daemon.is_ceph() => builder.ceph(),
-        Some(Kind::Ingress(it)) => builder.haproxy(it),
-        Some(Kind::Container(it)) => builder.custom(it),
+        Some(Kind::Ingress(ingress)) => builder.haproxy(ingress),
+        Some(Kind::Container(container)) => builder.custom(container),
         Some(other) => builder.monitoring(other),
         None => return Err(failed(format!("{name} has no spec; apply {}", daemon.service))),
     };
@@ -117,9 +117,9 @@ pub fn daemon(state: &CephState, daemon: &Daemon) -> Result<Rendering> {
             (*secret_changes > 0)
                 .then(|| ("SECRET_CHANGES".into(), json!(secret_changes.to_string()))),
         );
-        for (index, it) in spec.custom_configs.iter().enumerate() {
-            let path = builder.file(&format!("custom-{index}"), it.content.clone());
-            program.engine.push(format!("--volume={path}:{}:ro", it.mount_path));
+        for (index, custom) in spec.custom_configs.iter().enumerate() {
+            let path = builder.file(&format!("custom-{index}"), custom.content.clone());
+            program.engine.push(format!("--volume={path}:{}:ro", custom.mount_path));
         }
     }
     let reloads = daemon.is_ceph() || program.reload_signal.is_some();
@@ -252,38 +252,41 @@ impl ServiceBuilder<'_> {
         json!(["drover", "ceph", verb, self.daemon.name()])
     }
 
-    fn custom(&mut self, it: &Container) -> Program {
-        for (index, (path, text)) in it.files.iter().enumerate() {
+    fn custom(&mut self, container: &Container) -> Program {
+        for (index, (path, text)) in container.files.iter().enumerate() {
             self.file_at(format!("{}/{path}", self.data), &format!("file-{index}"), text.text());
         }
         let source = |path: &str| self.daemon.data.join(path).display().to_string();
-        let mut engine = words(&it.args);
-        engine.extend(it.privileged.then(|| "--privileged".into()));
+        let mut engine = words(&container.args);
+        engine.extend(container.privileged.then(|| "--privileged".into()));
         engine.extend(
-            it.volume_mounts.iter().map(|(from, to)| format!("--volume={}:{to}", source(from))),
+            container
+                .volume_mounts
+                .iter()
+                .map(|(from, to)| format!("--volume={}:{to}", source(from))),
         );
-        for options in &it.bind_mounts {
+        for options in &container.bind_mounts {
             let each = options.iter().map(|option| match option.strip_prefix("source=") {
                 Some(path) => format!("source={}", source(path)),
                 None => option.clone(),
             });
             engine.push(format!("--mount={}", each.collect::<Vec<_>>().join(",")));
         }
-        let user = it.uid.map(|uid| format!("{uid}:{}", it.gid.unwrap_or(uid)));
-        if !it.dirs.is_empty() {
-            let uid = it.uid.unwrap_or(0);
-            let gid = it.gid.or(it.uid).unwrap_or(0);
+        let user = container.uid.map(|uid| format!("{uid}:{}", container.gid.unwrap_or(uid)));
+        if !container.dirs.is_empty() {
+            let uid = container.uid.unwrap_or(0);
+            let gid = container.gid.or(container.uid).unwrap_or(0);
             let make = split(&format!("install --directory --owner={uid} --group={gid} --"));
             self.keys["commands"]["boot"] =
-                json!([make, it.dirs.iter().map(|dir| source(dir)).collect()].concat());
+                json!([make, container.dirs.iter().map(|dir| source(dir)).collect()].concat());
         }
-        let env = it
+        let env = container
             .envs
             .iter()
             .filter_map(|env| env.split_once('='))
             .map(|(name, text)| (name.into(), json!(text)));
         Program {
-            entrypoint: it.entrypoint.clone(),
+            entrypoint: container.entrypoint.clone(),
             env: env.collect(),
             user,
             engine,

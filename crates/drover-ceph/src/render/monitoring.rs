@@ -15,10 +15,10 @@ impl ServiceBuilder<'_> {
         let mut program = Program { user: Some(NOBODY.to_string()), ..Program::default() };
         self.check_port();
         match kind {
-            Kind::Prometheus(it) => self.prometheus(it, &mut program),
-            Kind::Alertmanager(it) => self.alertmanager(it, &mut program),
-            Kind::SnmpGateway(it) => self.snmp(it, &mut program),
-            Kind::Grafana(it) => return self.grafana(it, program),
+            Kind::Prometheus(prometheus) => self.prometheus(prometheus, &mut program),
+            Kind::Alertmanager(alertmanager) => self.alertmanager(alertmanager, &mut program),
+            Kind::SnmpGateway(snmp_gateway) => self.snmp(snmp_gateway, &mut program),
+            Kind::Grafana(grafana) => return self.grafana(grafana, program),
             Kind::NodeExporter(_) => {
                 program.command = split("prometheus-node-exporter");
                 program.entrypoint = Some("node_exporter".into());
@@ -43,7 +43,7 @@ impl ServiceBuilder<'_> {
             .collect()
     }
 
-    fn prometheus(&mut self, it: &Prometheus, program: &mut Program) {
+    fn prometheus(&mut self, prometheus: &Prometheus, program: &mut Program) {
         let job = |name: &str, targets: Vec<Json>| json!({"job_name": name, "honor_labels": true, "static_configs": targets});
         let nodes = self.endpoints(self.state.of_kind("node-exporter"), None);
         let nodes = nodes.iter().map(
@@ -54,18 +54,18 @@ impl ServiceBuilder<'_> {
         let mut jobs = vec![job("ceph", vec![mgrs]), job("node", nodes.collect())];
         for (name, stored) in &self.state.services {
             let targets = match &stored.spec.kind {
-                Kind::Ingress(it) if !it.keepalive_only => {
-                    let each = it.addresses().filter_map(|ip| {
-                        Some(std::net::SocketAddr::new(ip.addr(), it.monitor_port?))
+                Kind::Ingress(ingress) if !ingress.keepalive_only => {
+                    let each = ingress.addresses().filter_map(|ip| {
+                        Some(std::net::SocketAddr::new(ip.addr(), ingress.monitor_port?))
                     });
                     json!({"targets": each.collect::<Vec<_>>()})
                 }
-                Kind::Container(it) if it.prometheus_sd => {
+                Kind::Container(container) if container.prometheus_sd => {
                     let each = self
                         .endpoints(self.state.of_service(name), None)
                         .into_iter()
                         .map(|entry| entry.1);
-                    json!({"targets": each.collect::<Vec<_>>(), "labels": it.prometheus_sd_labels})
+                    json!({"targets": each.collect::<Vec<_>>(), "labels": container.prometheus_sd_labels})
                 }
                 _ => continue,
             };
@@ -84,21 +84,24 @@ impl ServiceBuilder<'_> {
             format!("--storage.tsdb.path={}", self.data),
             format!(
                 "--storage.tsdb.retention.time={}",
-                it.retention_time.as_deref().unwrap_or("15d")
+                prometheus.retention_time.as_deref().unwrap_or("15d")
             ),
         ];
         program.command.extend(
-            it.retention_size.iter().map(|text| format!("--storage.tsdb.retention.size={text}")),
+            prometheus
+                .retention_size
+                .iter()
+                .map(|text| format!("--storage.tsdb.retention.size={text}")),
         );
     }
 
-    fn alertmanager(&mut self, it: &Alertmanager, program: &mut Program) {
+    fn alertmanager(&mut self, alertmanager: &Alertmanager, program: &mut Program) {
         let traps = self
             .addresses("snmp-gateway", None)
             .into_iter()
             .map(|address| format!("http://{address}/alerts"));
-        let urls = it.user_data.default_webhook_urls.iter().cloned().chain(traps);
-        let hooks = urls.map(|url| json!({"url": url, "http_config": {"tls_config": {"insecure_skip_verify": !it.secure}}}));
+        let urls = alertmanager.user_data.default_webhook_urls.iter().cloned().chain(traps);
+        let hooks = urls.map(|url| json!({"url": url, "http_config": {"tls_config": {"insecure_skip_verify": !alertmanager.secure}}}));
         let config = json!({
             "route": {"receiver": "default", "group_by": ["alertname"], "group_wait": "10s", "repeat_interval": "1h"},
             "receivers": [{"name": "default", "webhook_configs": hooks.collect::<Vec<_>>()}],
@@ -117,7 +120,7 @@ impl ServiceBuilder<'_> {
         }
     }
 
-    fn grafana(&mut self, it: &Grafana, mut program: Program) -> Program {
+    fn grafana(&mut self, grafana: &Grafana, mut program: Program) -> Program {
         // Ceph's dashboards ask for a source of this name.
         let sources = self.addresses("prometheus", None).into_iter().zip(1..).map(|(address, number)| {
             json!({"name": format!("Dashboard{number}"), "type": "prometheus", "access": "proxy", "url": format!("http://{address}"), "isDefault": number == 1})
@@ -136,14 +139,14 @@ impl ServiceBuilder<'_> {
             ("PATHS_PLUGINS", format!("{}/plugins", self.data)),
             ("PATHS_PROVISIONING", self.folder.clone()),
             ("LOG_MODE", "console".into()),
-            ("AUTH_ANONYMOUS_ENABLED", it.anonymous_access.unwrap_or(true).to_string()),
+            ("AUTH_ANONYMOUS_ENABLED", grafana.anonymous_access.unwrap_or(true).to_string()),
             (
                 "SECURITY_DISABLE_INITIAL_ADMIN_CREATION",
-                it.initial_admin_password.is_none().to_string(),
+                grafana.initial_admin_password.is_none().to_string(),
             ),
         ];
         program.env = settings.map(|(key, text)| (format!("GF_{key}"), json!(text))).into();
-        if it.initial_admin_password.is_some() {
+        if grafana.initial_admin_password.is_some() {
             program
                 .env
                 .insert("GF_SECURITY_ADMIN_PASSWORD".into(), self.secret("initial_admin_password"));
@@ -151,18 +154,18 @@ impl ServiceBuilder<'_> {
         Program { command: split("grafana-server --homepath=/usr/share/grafana"), ..program }
     }
 
-    fn snmp(&self, it: &Snmp, program: &mut Program) {
-        program.command = split(&format!("snmp_notifier --snmp.version={:?}", it.snmp_version));
-        let mut options = vec![format!("destination={}", it.snmp_destination)];
-        if it.snmp_version == SnmpVersion::V3 {
+    fn snmp(&self, snmp: &Snmp, program: &mut Program) {
+        program.command = split(&format!("snmp_notifier --snmp.version={:?}", snmp.snmp_version));
+        let mut options = vec![format!("destination={}", snmp.snmp_destination)];
+        if snmp.snmp_version == SnmpVersion::V3 {
             options.push("authentication-enabled".into());
             options.push(format!(
                 "authentication-protocol={}",
-                it.auth_protocol.as_deref().unwrap_or("SHA")
+                snmp.auth_protocol.as_deref().unwrap_or("SHA")
             ));
-            options.extend(it.engine_id.iter().map(|text| format!("security-engine-id={text}")));
+            options.extend(snmp.engine_id.iter().map(|text| format!("security-engine-id={text}")));
             options.extend(
-                it.privacy_protocol.iter().flat_map(|text| {
+                snmp.privacy_protocol.iter().flat_map(|text| {
                     ["private-enabled".into(), format!("private-protocol={text}")]
                 }),
             );
@@ -171,7 +174,7 @@ impl ServiceBuilder<'_> {
             "trap-description-template=/etc/snmp_notifier/description-template.tpl".into()
         }));
         program.command.extend(options.iter().map(|option| format!("--snmp.{option}")));
-        for key in it.credentials.keys() {
+        for key in snmp.credentials.keys() {
             let name = key.trim_start_matches("snmp_").trim_start_matches("v3_").to_uppercase();
             program.env.insert(format!("SNMP_NOTIFIER_{name}"), self.secret(key));
         }

@@ -55,8 +55,9 @@ pub fn shared(state: &CephState) -> Result<Vec<Spec>> {
 
 /// The services for an ingress's virtual IPs. Each floats among the hosts that have a daemon to
 /// answer on it.
-fn addresses(state: &CephState, spec: &ServiceSpec, it: &Ingress) -> Vec<Json> {
-    let service = if it.keepalive_only { it.backend_service.clone() } else { spec.name() };
+fn addresses(state: &CephState, spec: &ServiceSpec, ingress: &Ingress) -> Vec<Json> {
+    let service =
+        if ingress.keepalive_only { ingress.backend_service.clone() } else { spec.name() };
     let daemons =
         state.of_service(&service).filter(|daemon| state.hosts.contains_key(&daemon.host));
     let hosts: std::collections::BTreeSet<_> = daemons.clone().map(|daemon| &daemon.host).collect();
@@ -67,7 +68,7 @@ fn addresses(state: &CephState, spec: &ServiceSpec, it: &Ingress) -> Vec<Json> {
     // for a moment do no harm to the data.
     let is_fenced = hosts.iter().all(|host| !state.hosts[*host].spec.fence.is_empty());
     let id = spec.service_id.as_deref().unwrap_or_default();
-    let each = it.addresses().enumerate().map(|(index, address)| {
+    let each = ingress.addresses().enumerate().map(|(index, address)| {
         let check = json!({"tcp": SocketAddr::new(address.addr(), port), "interval": "1s", "failures": 5});
         json!({
             "kind": "Service",

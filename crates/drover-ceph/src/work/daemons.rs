@@ -57,8 +57,8 @@ impl Worker<'_> {
     pub(super) fn await_daemon(&self, name: &str) -> Result {
         let daemon = self.state.daemon(name)?;
         match self.state.statuses.get(name) {
-            Some(it) if it.state == State::Stopped => return Ok(()),
-            Some(it) if it.state == State::Failed => return Err(failed(&it.reason)),
+            Some(status) if status.state == State::Stopped => return Ok(()),
+            Some(status) if status.state == State::Failed => return Err(failed(&status.reason)),
             _ => {}
         }
         let ceph = self.ceph()?;

@@ -37,7 +37,7 @@ pub fn prepare_command(
     }
     words.extend(layout.encrypted.then(|| "--dmcrypt".into()));
     words.extend(layout.class.iter().map(|text| format!("--crush-device-class={text}")));
-    words.extend(id.map(|it| format!("--osd-id={it}")));
+    words.extend(id.map(|number| format!("--osd-id={number}")));
     words
 }
 
@@ -69,7 +69,7 @@ impl Worker<'_> {
         let mut strays = slots(disk)
             .into_iter()
             .filter(|slot| self.users(id).all(|(_, part)| part.partition != Some(*slot)));
-        strays.try_for_each(|it| drop_slot(disk, it))
+        strays.try_for_each(|stray| drop_slot(disk, stray))
     }
 
     /// Runs `ceph-volume`, after writing its keyring to the only path where it looks for one.
@@ -251,7 +251,7 @@ impl Worker<'_> {
             .into_iter()
             .map(Some)
             .chain([None])
-            .map(|it| partition(&disk.path, it));
+            .map(|number| partition(&disk.path, number));
         let has_lvm = disk.signatures.iter().any(|signature| signature.kind == "LVM2_member");
         let mut labels = Vec::new();
         for device in devices {

@@ -38,38 +38,38 @@ fn again<T>() -> Result<T> {
 
 /// Runs the task, and returns any note for the job's log.
 pub fn run(drover: &Drover, task: Task) -> Result<String> {
-    let mut it = Worker { drover, state: drover.state()? };
+    let mut worker = Worker { drover, state: drover.state()? };
     match task {
-        Task::Converge => return it.converge(),
-        Task::Verify(_, install) => return it.verify(&install),
-        Task::Preflight(_, install) => it.preflight(&install),
-        Task::Settle => it.settle(),
-        Task::Backend => it.backend(),
-        Task::MakeMon(daemon) => it.make_mon(&daemon),
-        Task::Release(daemon) => it.release(&daemon),
-        Task::Adopted => it.adopted(),
-        Task::Deploy(daemon) => it.deploy(daemon),
-        Task::Await(name) => it.await_daemon(&name),
-        Task::Refresh => it.refresh(),
-        Task::Configure(service) => it.configure(&service),
-        Task::Act { daemon, act, force } => it.act(&daemon, act, force),
-        Task::Retire(name) => it.retire(&name),
-        Task::Shed(name) => it.shed(&name),
-        Task::Scrap(daemon) => it.scrap(&daemon),
-        Task::Forget(service) => it.forget(&service),
-        Task::Gate(daemon) => it.ceph()?.ok_to_stop(&daemon.kind, &[&daemon.id]),
-        Task::MakeOsd(layout) => it.make_osd(layout),
-        Task::Scrub { osd: Some(osd), .. } => it.free_osd(&osd),
-        Task::Scrub { host, zap, .. } => it.zap(&host, &zap.unwrap_or_default()),
-        Task::Drain(name) => it.drain(&name),
-        Task::Undrain(name) => it.undrain(&name),
-        Task::AwaitEmpty(name) => it.await_empty(&name),
-        Task::Finish(name) => it.finish(&name),
-        Task::Purge(daemon) => it.purge(&daemon),
-        Task::Begin => it.begin(),
-        Task::Advance => it.advance(),
-        Task::Tick(name) => it.tick(&name),
-        Task::Widen => it.widen(),
+        Task::Converge => return worker.converge(),
+        Task::Verify(_, install) => return worker.verify(&install),
+        Task::Preflight(_, install) => worker.preflight(&install),
+        Task::Settle => worker.settle(),
+        Task::Backend => worker.backend(),
+        Task::MakeMon(daemon) => worker.make_mon(&daemon),
+        Task::Release(daemon) => worker.release(&daemon),
+        Task::Adopted => worker.adopted(),
+        Task::Deploy(daemon) => worker.deploy(daemon),
+        Task::Await(name) => worker.await_daemon(&name),
+        Task::Refresh => worker.refresh(),
+        Task::Configure(service) => worker.configure(&service),
+        Task::Act { daemon, act, force } => worker.act(&daemon, act, force),
+        Task::Retire(name) => worker.retire(&name),
+        Task::Shed(name) => worker.shed(&name),
+        Task::Scrap(daemon) => worker.scrap(&daemon),
+        Task::Forget(service) => worker.forget(&service),
+        Task::Gate(daemon) => worker.ceph()?.ok_to_stop(&daemon.kind, &[&daemon.id]),
+        Task::MakeOsd(layout) => worker.make_osd(layout),
+        Task::Scrub { osd: Some(osd), .. } => worker.free_osd(&osd),
+        Task::Scrub { host, zap, .. } => worker.zap(&host, &zap.unwrap_or_default()),
+        Task::Drain(name) => worker.drain(&name),
+        Task::Undrain(name) => worker.undrain(&name),
+        Task::AwaitEmpty(name) => worker.await_empty(&name),
+        Task::Finish(name) => worker.finish(&name),
+        Task::Purge(daemon) => worker.purge(&daemon),
+        Task::Begin => worker.begin(),
+        Task::Advance => worker.advance(),
+        Task::Tick(name) => worker.tick(&name),
+        Task::Widen => worker.widen(),
     }?;
     Ok(String::new())
 }
@@ -112,7 +112,11 @@ impl Worker<'_> {
         }
         let family = own_job().map_or(Ok(Vec::new()), |id| self.drover.family(id))?;
         let title = |step: &Step| {
-            if let Step::ProcedureStep(it) = step { Some(it.title.clone()) } else { None }
+            if let Step::ProcedureStep(procedure_step) = step {
+                Some(procedure_step.title.clone())
+            } else {
+                None
+            }
         };
         let notes = family.iter().flat_map(|job| job.log.iter().map(move |note| (job, note)));
         let mut failures: BTreeMap<_, _> = notes
@@ -127,10 +131,10 @@ impl Worker<'_> {
             .retain(|group| group.iter().all(|task| !failures.contains_key(&task.to_string())));
         // Each host has its own lock for making OSDs, so that hosts work in parallel.
         let lock = |group: &[Task]| match group {
-            [Task::MakeOsd(it)] => format!("{LOCK}.{}", it.host),
+            [Task::MakeOsd(make_osd)] => format!("{LOCK}.{}", make_osd.host),
             _ => LOCK.to_owned(),
         };
-        let Some(is_serial) = plan.groups.first().map(|it| lock(it) == LOCK) else {
+        let Some(is_serial) = plan.groups.first().map(|first| lock(first) == LOCK) else {
             let others =
                 (failures.len() > 1).then(|| format!(" ({} steps failed in all)", failures.len()));
             return match failures.first_key_value() {

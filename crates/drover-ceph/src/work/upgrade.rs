@@ -148,12 +148,12 @@ impl Worker<'_> {
     /// Reduces each file system to one rank, because its ranks must not run different versions.
     fn narrow(&self, ceph: &Ceph, mut upgrade: Upgrade) -> Result {
         let map = ceph.ask("fs dump", &[])?;
-        for it in items(&map["filesystems"]).map(|value| &value["mdsmap"]) {
+        for mdsmap in items(&map["filesystems"]).map(|value| &value["mdsmap"]) {
             const STANDBY_REPLAY: u64 = 1 << 5;
-            let name = text(&it["fs_name"]);
+            let name = text(&mdsmap["fs_name"]);
             let now = (
-                it["max_mds"].as_u64().unwrap_or(1),
-                it["flags"].as_u64().unwrap_or(0) & STANDBY_REPLAY != 0,
+                mdsmap["max_mds"].as_u64().unwrap_or(1),
+                mdsmap["flags"].as_u64().unwrap_or(0) & STANDBY_REPLAY != 0,
             );
             if now != (1, false) && !upgrade.narrowed.contains_key(name) {
                 upgrade.narrowed.insert(name.into(), now);
@@ -162,7 +162,7 @@ impl Worker<'_> {
             } else if now != (1, false) {
                 set_ranks(ceph, name, (1, false))?;
             }
-            if items(&it["in"]).count() > 1 {
+            if items(&mdsmap["in"]).count() > 1 {
                 return Err(not_yet(format!("{name} still has several ranks")));
             }
         }

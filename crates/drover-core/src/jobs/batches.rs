@@ -291,16 +291,16 @@ fn await_batch(
     let state = work.snapshot.state;
     let name = context.name;
     let primary = state.part_of(name, Part::Primary).filter(|_| is_last);
-    for (id, its) in
+    for (id, record) in
         roll.batch.iter().filter_map(|entry| state.instances.get_key_value(&entry.0)).chain(primary)
     {
-        let reason = decide::decide(context, id, its).reason;
+        let reason = decide::decide(context, id, record).reason;
         let is_busy = |grant: &Grant| {
             (grant.is_to_renew() || !grant.directives.requests.is_empty())
                 && snapshot.host_state(&grant.host) == HostState::Up
                 && state.may_act_on(id, Some(&grant.host))
         };
-        match (&its.grant, progress_up(snapshot, name, reason.clone())) {
+        match (&record.grant, progress_up(snapshot, name, reason.clone())) {
             (Some(grant), _) if is_busy(grant) && reason.state() != State::Blocked => {}
             (_, Progress::Done) => continue,
             // Only an instance without a grant needs the deadline. A grant has its own timeouts.

@@ -36,7 +36,7 @@ pub fn end_hand_overs(
 ) {
     let hands_over = |job: &&Job| {
         job.ending.is_none()
-            && matches!(job.step(), Some(Step::HandOver { host: its, .. }) if its == host)
+            && matches!(job.step(), Some(Step::HandOver { host: leaving, .. }) if leaving == host)
     };
     for job in snapshot.state.jobs.running().filter(hands_over) {
         txn.put(Key::Job(job.id), Record::Job(cancelled(job, format!("{host} was {how}"))));

@@ -45,7 +45,9 @@ fn attempt(work: &mut JobContext<'_, '_>, procedure_step: &ProcedureStep) -> Pro
             work.settle(PASSED);
             return Progress::Waiting;
         }
-        Collected::Over(_, Answer::Failed(it)) if it.exit_code == Some(NOT_YET) => it.stderr,
+        Collected::Over(_, Answer::Failed(failed)) if failed.exit_code == Some(NOT_YET) => {
+            failed.stderr
+        }
         Collected::Over(call, answer @ Answer::Failed(_)) => {
             return Progress::Failed(format!("on {}, {}", call.host, account(&answer)));
         }

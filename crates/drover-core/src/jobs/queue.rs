@@ -150,8 +150,8 @@ impl Queue {
             return;
         }
         let before = self.waiters.remove(&id);
-        for (it, present) in [(&before, false), (&waiter, true)] {
-            let Some(Waiter { rank, spot, claims, presses }) = it else { continue };
+        for (side, present) in [(&before, false), (&waiter, true)] {
+            let Some(Waiter { rank, spot, claims, presses }) = side else { continue };
             self.parked.set(spot, *rank, present);
             self.by_age.set(spot, id, present && rank.0);
             self.pressing.set(spot, id, present && *presses);
@@ -184,9 +184,9 @@ impl Queue {
     fn examine(&mut self, state: &ClusterState, job: &Job, txn: &mut TxnBuilder<'_>) {
         let spot = match self.judge(state, job) {
             Err(BlockedBy::Prerequisite(_)) => {
-                for it in &job.options.after {
-                    if state.jobs.get(it.job).is_some_and(|job| !job.state.has_ended()) {
-                        self.dependents.entry(it.job).or_default().insert(job.id);
+                for prerequisite in &job.options.after {
+                    if state.jobs.get(prerequisite.job).is_some_and(|job| !job.state.has_ended()) {
+                        self.dependents.entry(prerequisite.job).or_default().insert(job.id);
                     }
                 }
                 return;
@@ -263,16 +263,16 @@ impl Queue {
                 Some((state.jobs.get(prerequisite.job)?, &prerequisite.ends))
             })
         };
-        if let Some((it, _)) =
+        if let Some((awaited_job, _)) =
             awaited().find(|(job, ends)| job.state.has_ended() && !ends.contains(&job.state))
         {
             return Err(BlockedBy::Doomed(format!(
                 "it comes after job {}, which is {}",
-                it.id,
-                word(&it.state)
+                awaited_job.id,
+                word(&awaited_job.state)
             )));
-        } else if let Some((it, _)) = awaited().find(|(job, _)| !job.state.has_ended()) {
-            return Err(BlockedBy::Prerequisite(it.id));
+        } else if let Some((awaited_job, _)) = awaited().find(|(job, _)| !job.state.has_ended()) {
+            return Err(BlockedBy::Prerequisite(awaited_job.id));
         }
         if let Some(host) = catches_up(job) {
             match state.members.get(&host) {
@@ -369,12 +369,12 @@ impl BlockedBy {
             Self::Host(host) => format!("{host} is lost"),
             Self::Slot if state.head.queue == QueueState::Paused => "the queue is paused".into(),
             Self::Slot => "it waits for its turn".into(),
-            Self::Lock(it, id)
+            Self::Lock(claim, id)
                 if state.jobs.get(*id).is_some_and(|job| job.state == JobState::Queued) =>
             {
-                format!("{} is next in line for {}", title(id), it.lock)
+                format!("{} is next in line for {}", title(id), claim.lock)
             }
-            Self::Lock(it, id) => format!("{} holds {}", title(id), it.lock),
+            Self::Lock(claim, id) => format!("{} holds {}", title(id), claim.lock),
             Self::Doomed(why) => why.clone(),
         }
     }

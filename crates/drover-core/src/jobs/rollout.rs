@@ -132,10 +132,10 @@ pub fn halt(work: &mut JobContext<'_, '_>, name: &ServiceName, why: &str, doubts
     if work.txn.services.contains(name) {
         return false;
     }
-    for (id, its) in state.every_part_of(name) {
+    for (id, record) in state.every_part_of(name) {
         if work.txn.is_full() {
             return false;
-        } else if its
+        } else if record
             .grant
             .as_ref()
             .is_some_and(|grant| !grant.is_stopping() && grant.is_to_renew())

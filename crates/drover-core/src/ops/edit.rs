@@ -124,9 +124,9 @@ impl Revised {
             specs.remove(id);
         }
         validation_errors.extend(specs.validation_errors_since(before, changes.keys()));
-        let services = put
-            .iter()
-            .filter_map(|spec| if let Spec::Service(it) = spec { Some(it) } else { None });
+        let services = put.iter().filter_map(|spec| {
+            if let Spec::Service(service) = spec { Some(service) } else { None }
+        });
         let known = || snapshot.state.members.keys().chain(specs.hosts.keys()).collect();
         validation_errors.extend(unknown_hosts(services, known));
         if !validation_errors.is_empty() && remove.is_empty() {

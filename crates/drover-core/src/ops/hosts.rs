@@ -32,7 +32,7 @@ pub fn change(
     change: &HostChange,
     by: Authorship,
 ) -> Result<Plan, Error> {
-    let it = match (change, snapshot.state.members.get(host)) {
+    let target = match (change, snapshot.state.members.get(host)) {
         (HostChange::Label(labels), _) => return label(snapshot, host, labels, by),
         // A host that joined but never ran its daemon can be removed too.
         (HostChange::Remove { .. }, Some(member)) => Subject { snapshot, host, member },
@@ -40,16 +40,16 @@ pub fn change(
     };
     let steps = match change {
         HostChange::Label(_) => Vec::new(),
-        HostChange::Addresses(addresses) => it.listen(addresses)?,
-        HostChange::OkToStop => it.cordon_host(None, false)?,
-        HostChange::Cordon { cordon, force } => it.cordon_host(Some(*cordon), *force)?,
-        HostChange::Uncordon(cordon) => it.uncordon(*cordon)?,
-        HostChange::Remove { offline, force } => it.remove(*offline, *force)?,
-        HostChange::Role(role) => it.give(*role, plan_context)?,
+        HostChange::Addresses(addresses) => target.listen(addresses)?,
+        HostChange::OkToStop => target.cordon_host(None, false)?,
+        HostChange::Cordon { cordon, force } => target.cordon_host(Some(*cordon), *force)?,
+        HostChange::Uncordon(cordon) => target.uncordon(*cordon)?,
+        HostChange::Remove { offline, force } => target.remove(*offline, *force)?,
+        HostChange::Role(role) => target.give(*role, plan_context)?,
         HostChange::Replace { with, offline } => {
-            it.replace(&Subject::of(snapshot, with)?, *offline, plan_context)?
+            target.replace(&Subject::of(snapshot, with)?, *offline, plan_context)?
         }
-        HostChange::TestFence => it.test_fence()?,
+        HostChange::TestFence => target.test_fence()?,
     };
     let hands_over = steps.iter().any(|step| matches!(step, Step::HandOver { .. }));
     let changes = if hands_over { moves::hand_over(snapshot, host)?.changes } else { Vec::new() };
@@ -132,7 +132,7 @@ impl<'a> Subject<'a> {
         let host = self.host.clone();
         match self.member.cordon {
             None => Ok(Vec::new()),
-            Some(its) if its == cordon => Ok(vec![Step::Uncordon { host }]),
+            Some(current) if current == cordon => Ok(vec![Step::Uncordon { host }]),
             Some(Cordon::Drained) => Err(refused(format!("{host} is drained"))
                 .help(format!("run `drover host undrain {host}`"))),
             Some(_) => Err(refused(format!("{host} is in maintenance"))

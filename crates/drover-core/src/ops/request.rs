@@ -62,7 +62,7 @@ pub fn plan(
         Operation::Rebalance { steps } => only(moves::rebalance(snapshot, steps)?),
         Operation::Roll { services } => only(services::roll(snapshot, services)?),
         Operation::Rollback { service, to } => rollback::rollback(snapshot, service, *to, by),
-        Operation::Reimage(it) => on(&it.service)?.reimage(it, by),
+        Operation::Reimage(reimage) => on(&reimage.service)?.reimage(reimage, by),
         Operation::Upgrade { services } => only(services::upgrade(snapshot, services)?),
         Operation::RollingHostOp { hosts, host_op } => {
             rolling::plan_rolling_op(snapshot, hosts, host_op)
@@ -70,7 +70,7 @@ pub fn plan(
         Operation::HostOp { hosts, host_op } => {
             rolling::plan_host_op(snapshot, hosts, host_op, held)
         }
-        Operation::Procedure(it) => only(procedure::plan_procedure(snapshot, it)?),
+        Operation::Procedure(asked) => only(procedure::plan_procedure(snapshot, asked)?),
         Operation::Disk { host, task } => disks::plan(snapshot, host, task),
         Operation::Lock { claims, least, ttl } => {
             let steps = vec![hold(claims, *least, *ttl)?];

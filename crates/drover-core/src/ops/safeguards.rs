@@ -74,9 +74,8 @@ pub fn unmet(snapshot: Snapshot<'_>, operation: &Operation, changes: &[Change]) 
         }
         match (&service_state.halted, service_status(snapshot, name)) {
             (Some(why), _) => Some(format!("the rollout of {name} is halted: {why}")),
-            (None, it) => {
-                (it.state == State::Failed).then(|| format!("{name} has failed: {}", it.reason))
-            }
+            (None, judged) => (judged.state == State::Failed)
+                .then(|| format!("{name} has failed: {}", judged.reason)),
         }
     });
     each.take(20).collect()

@@ -74,17 +74,17 @@ pub fn plan(
     for step in &plan.steps {
         let mut together = Moves::new();
         let mut told = Vec::new();
-        for it in step {
-            let mut instances = allocations.instances(question.demands[it.demand].0);
-            let found =
-                instances.find(|(slot, host)| *host == it.from && !together.contains_key(slot));
+        for relocation in step {
+            let mut instances = allocations.instances(question.demands[relocation.demand].0);
+            let found = instances
+                .find(|(slot, host)| *host == relocation.from && !together.contains_key(slot));
             let Some((slot, _)) = found else { continue };
-            together.insert(slot, Some(it.to));
+            together.insert(slot, Some(relocation.to));
             let [from, to]: [HostName; 2] =
-                [it.from, it.to].map(|host| spec_index.host_name(host).clone());
+                [relocation.from, relocation.to].map(|host| spec_index.host_name(host).clone());
             told.push((
                 Relocation { instance: spec_index.id(slot), from, to },
-                drift(allocations, slot, it.from, it.to),
+                drift(allocations, slot, relocation.from, relocation.to),
             ));
         }
         // A step that leaves its own instance in breach of a rule is dropped.

@@ -84,10 +84,12 @@ pub async fn bearer(api: &Api, token: &str) -> Result<Bearer, Refusal> {
             })
         }
         None => match api.sessions.find(&given) {
-            Some(it)
-                if it.digest.is_some()
-                    && stored_grant(api, &it.holder.name).await?.map(|grant| grant.digest)
-                        != it.digest =>
+            Some(found_session)
+                if found_session.digest.is_some()
+                    && stored_grant(api, &found_session.holder.name)
+                        .await?
+                        .map(|grant| grant.digest)
+                        != found_session.digest =>
             {
                 None
             }
@@ -95,7 +97,11 @@ pub async fn bearer(api: &Api, token: &str) -> Result<Bearer, Refusal> {
         },
     };
     let why = match found {
-        Some(it) if it.holder.expires.is_none_or(|time| time > Timestamp::now()) => return Ok(it),
+        Some(found_session)
+            if found_session.holder.expires.is_none_or(|time| time > Timestamp::now()) =>
+        {
+            return Ok(found_session);
+        }
         Some(_) => "the token has expired",
         None if token.is_empty() => "that needs a token",
         None => "the token is unknown, or was revoked or signed out",

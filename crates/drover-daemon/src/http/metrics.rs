@@ -73,7 +73,7 @@ impl Text {
     }
 
     fn single(&mut self, name: &str, help: &str, value: impl Into<Option<f64>>) {
-        self.family(name, help, "", value.into().map(|it| (String::new(), it)));
+        self.family(name, help, "", value.into().map(|value| (String::new(), value)));
     }
 
     fn by_state<T: PartialEq + Serialize>(

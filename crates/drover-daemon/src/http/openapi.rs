@@ -30,8 +30,9 @@ pub fn document() -> Json {
         let mut parameters = Vec::new();
         for query in route.queries.iter().map(|other| other(&mut schemas).to_value()) {
             for (name, schema) in query["properties"].as_object().into_iter().flatten() {
-                let required =
-                    query["required"].as_array().is_some_and(|it| it.contains(&json!(name)));
+                let required = query["required"]
+                    .as_array()
+                    .is_some_and(|required| required.contains(&json!(name)));
                 // A query string cannot express null, so the schema drops that alternative.
                 let mut schema = schema.pointer("/anyOf/0").unwrap_or(schema).clone();
                 if let Some(kind) = schema.pointer("/type/0").cloned() {

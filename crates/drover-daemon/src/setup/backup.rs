@@ -114,8 +114,8 @@ impl Backup {
             return Err(bad("it is damaged or cut short"));
         }
         let key = key.map_or(state_dir.path(pki::SECRETS_KEY), Into::into);
-        let keys = read_at_most(&key, 1 << 20).ok().and_then(|it| {
-            Sealer::new(String::from_utf8_lossy(&it).trim_start_matches('\u{feff}'))
+        let keys = read_at_most(&key, 1 << 20).ok().and_then(|bytes| {
+            Sealer::new(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}'))
         });
         let plain = keys.and_then(|sealer| sealer.open(LABEL, sealed)).ok_or_else(|| {
             bad(&format!("no key that opens it was found at {}", key.display())).help(format!(
@@ -134,8 +134,8 @@ impl Backup {
             contents.entries.iter().filter_map(|(key, text)| Some((Key::parse(key)?, text)))
         {
             match codec.decode(&key, value.as_bytes()).map_err(|why| bad(&why))? {
-                Record::Head(it) => head = Some(it),
-                Record::Member(it) => hosts.push(it.peer),
+                Record::Head(stored) => head = Some(stored),
+                Record::Member(member) => hosts.push(member.peer),
                 _ => {}
             }
         }
@@ -197,7 +197,7 @@ impl Backup {
         };
         match self.hosts.iter().find(|other| other.name == peer.name) {
             // This host would take the place of a machine that may still run services.
-            Some(it) if it.id != peer.id && !shares_address(it) => {
+            Some(other) if other.id != peer.id && !shares_address(other) => {
                 refused(format!("the backup has a {} at another address", peer.name))
             }
             _ if managed && peer.addresses.is_empty() => Err(ErrorKind::BadInput

@@ -41,7 +41,7 @@ pub async fn run<T: DeserializeOwned>(purpose: Purpose, task: &PowerTask) -> Res
     };
     let longest = task.devices.iter().map(FenceDevice::timeout).max().unwrap_or_default();
     let answer =
-        tokio::time::timeout(longest + SLACK, ask).await.unwrap_or_else(|it| Err(it.into()));
+        tokio::time::timeout(longest + SLACK, ask).await.unwrap_or_else(|error| Err(error.into()));
     answer.unwrap_or_else(|error| Err(Failure::new(format!("{POWER_PROGRAM} failed: {error}"))))
 }
 

@@ -43,7 +43,7 @@ impl Sealer {
         keys.split_whitespace()
             .map(key)
             .collect::<Option<Vec<_>>>()
-            .filter(|it| !it.is_empty())
+            .filter(|keys| !keys.is_empty())
             .map(Self)
     }
 

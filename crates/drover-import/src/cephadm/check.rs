@@ -108,34 +108,37 @@ impl Check<'_, '_> {
         self.that(is_single, path, "only mds and rgw can have several on a host", "remove it");
     }
 
-    fn selection(&mut self, key: &str, it: &Selection) {
-        let is_filtered = it.model.is_some()
-            || it.vendor.is_some()
-            || it.size.is_some()
-            || it.rotational.is_some();
-        let ways = [it.all, !it.paths.is_empty(), is_filtered].iter().filter(|it| **it).count();
+    fn selection(&mut self, key: &str, selection: &Selection) {
+        let is_filtered = selection.model.is_some()
+            || selection.vendor.is_some()
+            || selection.size.is_some()
+            || selection.rotational.is_some();
+        let ways = [selection.all, !selection.paths.is_empty(), is_filtered]
+            .iter()
+            .filter(|is_given| **is_given)
+            .count();
         let message = "this does not say which disks";
         let help = "give `all`, `paths` or filters, but only one of those";
         self.that(ways == 1, key, message, help);
         let is_size = |text: &str| size_range(text).is_some();
         let help = "write 10G, 10G:40G, :10G or 40G:";
-        self.each(&format!("{key}.size"), &it.size, is_size, help);
-        let paths = it.paths.iter().map(|device_path| device_path.path().to_string_lossy());
+        self.each(&format!("{key}.size"), &selection.size, is_size, help);
+        let paths = selection.paths.iter().map(|device_path| device_path.path().to_string_lossy());
         let help = "name a whole disk, like /dev/sdb";
         self.each(&format!("{key}.paths"), paths, |text| text.starts_with('/'), help);
         self.each(
             &format!("{key}.paths"),
-            it.paths.iter().filter_map(DevicePath::class),
+            selection.paths.iter().filter_map(DevicePath::class),
             is_id,
             AN_ID,
         );
     }
 
-    fn drives(&mut self, it: &DriveGroup) {
-        self.selection("data_devices", &it.data_devices);
+    fn drives(&mut self, drive_group: &DriveGroup) {
+        self.selection("data_devices", &drive_group.data_devices);
         for (role, selection, slots, size) in [
-            ("db", &it.db_devices, it.db_slots, &it.block_db_size),
-            ("wal", &it.wal_devices, it.wal_slots, &it.block_wal_size),
+            ("db", &drive_group.db_devices, drive_group.db_slots, &drive_group.block_db_size),
+            ("wal", &drive_group.wal_devices, drive_group.wal_slots, &drive_group.block_wal_size),
         ] {
             let key = format!("{role}_devices");
             selection.iter().for_each(|selection| self.selection(&key, selection));
@@ -145,68 +148,78 @@ impl Check<'_, '_> {
             let is_size = |text: &str| bytes(text).is_some_and(|byte| byte >= 1 << 20);
             self.each(&format!("block_{role}_size"), size, is_size, "write a size like 60G");
         }
-        self.count("osds_per_device", it.osds_per_device, MOST_SLOTS);
-        self.each("crush_device_class", &it.crush_device_class, is_id, AN_ID);
+        self.count("osds_per_device", drive_group.osds_per_device, MOST_SLOTS);
+        self.each("crush_device_class", &drive_group.crush_device_class, is_id, AN_ID);
         let path = "data_allocate_fraction";
         let help = "write a number above 0, up to 1";
-        self.each(path, &it.data_allocate_fraction, |_| it.fraction().is_some(), help);
-        let is_possible = !it.encrypted || it.method != Some(Method::Raw);
+        self.each(
+            path,
+            &drive_group.data_allocate_fraction,
+            |_| drive_group.fraction().is_some(),
+            help,
+        );
+        let is_possible = !drive_group.encrypted || drive_group.method != Some(Method::Raw);
         self.that(is_possible, "encrypted", "raw OSDs cannot be encrypted", "remove `method`");
     }
 
-    fn ingress(&mut self, it: &Ingress) {
+    fn ingress(&mut self, ingress: &Ingress) {
         let is_backend = |text: &str| text.starts_with("rgw.") || text.starts_with("nfs.");
         self.each(
             "backend_service",
-            [&it.backend_service],
+            [&ingress.backend_service],
             is_backend,
             "name an rgw or nfs service",
         );
         let is_net = |text: &str| text.parse::<ipnet::IpNet>().is_ok();
         let help = "write an address with its prefix length, like 192.0.2.50/24";
-        self.each("virtual_ip", &it.virtual_ip, is_net, help);
-        self.each("virtual_ips_list", &it.virtual_ips_list, is_net, help);
-        self.each("virtual_interface_networks", &it.virtual_interface_networks, is_net, help);
-        let has_one = it.virtual_ip.is_some() == it.virtual_ips_list.is_empty();
+        self.each("virtual_ip", &ingress.virtual_ip, is_net, help);
+        self.each("virtual_ips_list", &ingress.virtual_ips_list, is_net, help);
+        self.each("virtual_interface_networks", &ingress.virtual_interface_networks, is_net, help);
+        let has_one = ingress.virtual_ip.is_some() == ingress.virtual_ips_list.is_empty();
         self.that(
             has_one,
             "virtual_ip",
             "an ingress has `virtual_ip` or `virtual_ips_list`",
             "give one",
         );
-        let has_port = it.keepalive_only || it.frontend_port.is_some();
+        let has_port = ingress.keepalive_only || ingress.frontend_port.is_some();
         self.that(has_port, "frontend_port", "`frontend_port` is missing", "add the clients' port");
-        self.each("monitor_user", &it.monitor_user, is_id, AN_ID);
-        self.each("ssl_ciphers", &it.ssl_ciphers, |text| is_word(text, "!+@="), "name one cipher");
-        self.each("ssl_options", &it.ssl_options, |text| is_word(text, ""), "name one option");
-        if it.ssl || it.ssl_cert.is_some() || it.ssl_key.is_some() {
-            self.pem("ssl_cert", &[it.ssl_cert.clone(), it.ssl_key.clone()]);
+        self.each("monitor_user", &ingress.monitor_user, is_id, AN_ID);
+        self.each(
+            "ssl_ciphers",
+            &ingress.ssl_ciphers,
+            |text| is_word(text, "!+@="),
+            "name one cipher",
+        );
+        self.each("ssl_options", &ingress.ssl_options, |text| is_word(text, ""), "name one option");
+        if ingress.ssl || ingress.ssl_cert.is_some() || ingress.ssl_key.is_some() {
+            self.pem("ssl_cert", &[ingress.ssl_cert.clone(), ingress.ssl_key.clone()]);
         }
     }
 
-    fn snmp(&mut self, it: &Snmp) {
-        let needed = match (&it.snmp_version, &it.privacy_protocol) {
+    fn snmp(&mut self, snmp: &Snmp) {
+        let needed = match (&snmp.snmp_version, &snmp.privacy_protocol) {
             (SnmpVersion::V2c, _) => "snmp_community",
             (SnmpVersion::V3, None) => "snmp_v3_auth_password snmp_v3_auth_username",
             _ => "snmp_v3_auth_password snmp_v3_auth_username snmp_v3_priv_password",
         };
-        let is_whole = it.credentials.keys().eq(needed.split(' '));
+        let is_whole = snmp.credentials.keys().eq(needed.split(' '));
         let help = format!("give just {needed}");
         self.that(is_whole, "credentials", "these do not fit the version", &help);
         let has_port =
             |text: &str| text.rsplit_once(':').is_some_and(|entry| entry.1.parse::<u16>().is_ok());
-        self.each("snmp_destination", [&it.snmp_destination], has_port, "write HOST:PORT");
-        let has_engine = it.snmp_version == SnmpVersion::V2c || it.engine_id.is_some();
+        self.each("snmp_destination", [&snmp.snmp_destination], has_port, "write HOST:PORT");
+        let has_engine = snmp.snmp_version == SnmpVersion::V2c || snmp.engine_id.is_some();
         self.that(has_engine, "engine_id", "V3 needs an `engine_id`", "add it, in hex digits");
         self.each(
             "auth_protocol",
-            &it.auth_protocol,
+            &snmp.auth_protocol,
             |text| matches!(text, "MD5" | "SHA"),
             "write MD5 or SHA",
         );
         self.each(
             "privacy_protocol",
-            &it.privacy_protocol,
+            &snmp.privacy_protocol,
             |text| matches!(text, "DES" | "AES"),
             "write DES or AES",
         );
@@ -214,35 +227,36 @@ impl Check<'_, '_> {
 
     fn kind(&mut self, kind: &Kind) {
         match kind {
-            Kind::Osd(it) => self.drives(it),
-            Kind::Ingress(it) => self.ingress(it),
-            Kind::SnmpGateway(it) => self.snmp(it),
-            Kind::Rgw(it) => {
-                let is_paired = it.rgw_realm.is_some() == it.rgw_zone.is_some();
+            Kind::Osd(osd) => self.drives(osd),
+            Kind::Ingress(ingress) => self.ingress(ingress),
+            Kind::SnmpGateway(snmp_gateway) => self.snmp(snmp_gateway),
+            Kind::Rgw(rgw) => {
+                let is_paired = rgw.rgw_realm.is_some() == rgw.rgw_zone.is_some();
                 self.that(is_paired, "rgw_realm", "a realm and a zone go together", "give both");
-                if it.ssl {
-                    let text = it.rgw_frontend_ssl_certificate.as_ref().map(Lines::text);
+                if rgw.ssl {
+                    let text = rgw.rgw_frontend_ssl_certificate.as_ref().map(Lines::text);
                     self.pem("rgw_frontend_ssl_certificate", &[text]);
                 }
             }
-            Kind::Iscsi(it) => {
-                self.each("pool", [&it.pool], |text| is_word(text, ""), AN_ID);
-                self.each("api_user", &it.api_user, is_id, AN_ID);
+            Kind::Iscsi(iscsi) => {
+                self.each("pool", [&iscsi.pool], |text| is_word(text, ""), AN_ID);
+                self.each("api_user", &iscsi.api_user, is_id, AN_ID);
                 let are_addresses =
                     |text: &str| text.split(',').all(|part| network(part.trim()).is_some());
                 let help = "write addresses with commas between them";
-                self.each("trusted_ip_list", &it.trusted_ip_list, are_addresses, help);
-                let is_line = it.api_password.iter().all(|text| !text.contains(char::is_control));
+                self.each("trusted_ip_list", &iscsi.trusted_ip_list, are_addresses, help);
+                let is_line =
+                    iscsi.api_password.iter().all(|text| !text.contains(char::is_control));
                 self.that(is_line, "api_password", "a password is one line", "shorten it");
-                if it.api_secure {
-                    self.pem("ssl_cert", &[it.ssl_cert.clone(), it.ssl_key.clone()]);
+                if iscsi.api_secure {
+                    self.pem("ssl_cert", &[iscsi.ssl_cert.clone(), iscsi.ssl_key.clone()]);
                 }
             }
-            Kind::Container(it) => {
+            Kind::Container(container) => {
                 let help = "write a path inside the daemon's folder";
-                self.each("dirs", &it.dirs, is_below, help);
-                self.each("files", it.files.keys(), is_below, help);
-                self.each("envs", &it.envs, |text| text.contains('='), "write NAME=VALUE");
+                self.each("dirs", &container.dirs, is_below, help);
+                self.each("files", container.files.keys(), is_below, help);
+                self.each("envs", &container.envs, |text| text.contains('='), "write NAME=VALUE");
             }
             _ => {}
         }

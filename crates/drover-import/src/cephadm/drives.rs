@@ -108,7 +108,7 @@ fn measure(text: &str) -> Option<(f64, f64)> {
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let unit = unit.trim_end_matches('B').trim_end_matches('I');
     let power = ["", "K", "M", "G", "T", "P"].iter().position(|text| *text == unit)?;
-    let number = number.trim().parse().ok().filter(|it: &f64| *it > 0.0)?;
+    let number = number.trim().parse().ok().filter(|amount: &f64| *amount > 0.0)?;
     Some((number, 1024f64.powi(power as i32)))
 }
 

@@ -102,30 +102,32 @@ impl ServiceSpec {
     /// Its secrets, by key.
     pub fn secrets_mut(&mut self) -> BTreeMap<String, &mut String> {
         let fields = match &mut self.kind {
-            Kind::Rgw(it) => {
-                let text = it.rgw_frontend_ssl_certificate.as_mut().map(Lines::joined);
+            Kind::Rgw(rgw) => {
+                let text = rgw.rgw_frontend_ssl_certificate.as_mut().map(Lines::joined);
                 vec![("rgw_frontend_ssl_certificate", text)]
             }
-            Kind::Ingress(it) => vec![
-                ("ssl_cert", it.ssl_cert.as_mut()),
-                ("ssl_key", it.ssl_key.as_mut()),
-                ("monitor_password", it.monitor_password.as_mut()),
-                ("keepalived_password", it.keepalived_password.as_mut()),
+            Kind::Ingress(ingress) => vec![
+                ("ssl_cert", ingress.ssl_cert.as_mut()),
+                ("ssl_key", ingress.ssl_key.as_mut()),
+                ("monitor_password", ingress.monitor_password.as_mut()),
+                ("keepalived_password", ingress.keepalived_password.as_mut()),
             ],
-            Kind::Iscsi(it) => vec![
-                ("api_password", it.api_password.as_mut()),
-                ("ssl_cert", it.ssl_cert.as_mut()),
-                ("ssl_key", it.ssl_key.as_mut()),
+            Kind::Iscsi(iscsi) => vec![
+                ("api_password", iscsi.api_password.as_mut()),
+                ("ssl_cert", iscsi.ssl_cert.as_mut()),
+                ("ssl_key", iscsi.ssl_key.as_mut()),
             ],
-            Kind::Grafana(it) => {
-                vec![("initial_admin_password", it.initial_admin_password.as_mut())]
+            Kind::Grafana(grafana) => {
+                vec![("initial_admin_password", grafana.initial_admin_password.as_mut())]
             }
-            Kind::SnmpGateway(it) => {
-                it.credentials.iter_mut().map(|(key, text)| (key.as_str(), Some(text))).collect()
-            }
+            Kind::SnmpGateway(snmp_gateway) => snmp_gateway
+                .credentials
+                .iter_mut()
+                .map(|(key, text)| (key.as_str(), Some(text)))
+                .collect(),
             _ => Vec::new(),
         };
-        fields.into_iter().filter_map(|(key, it)| Some((key.to_owned(), it?))).collect()
+        fields.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
     }
 }
 

@@ -124,7 +124,7 @@ impl Placement {
         let matcher = self.host_pattern.as_ref().and_then(|pattern| pattern.matcher().ok());
         let fits = hosts.filter(|(host, labels)| {
             self.label.iter().all(|text| labels.contains_key(text))
-                && matcher.iter().all(|it| it(host.as_str()))
+                && matcher.iter().all(|matches| matches(host.as_str()))
         });
         fits.map(|(host, _)| Slot { host: host.clone(), network: None, vector: None, name: None })
             .collect()

@@ -78,17 +78,19 @@ impl Kind {
     /// The ports of a host's first daemon. Its second has the next ones.
     pub fn ports(&self) -> Vec<u16> {
         match self {
-            Self::Rgw(it) => vec![it.rgw_frontend_port.unwrap_or(if it.ssl { 443 } else { 80 })],
-            Self::Iscsi(it) => vec![it.api_port.unwrap_or(5000)],
-            Self::Nfs(it) => vec![it.port.unwrap_or(2049)],
-            Self::Ingress(it) => it.frontend_port.into_iter().chain(it.monitor_port).collect(),
-            Self::NodeExporter(it) => vec![it.port.unwrap_or(9100)],
-            Self::Prometheus(it) => vec![it.port.unwrap_or(9095)],
-            Self::Alertmanager(it) => vec![it.port.unwrap_or(9093), 9094],
-            Self::Grafana(it) => vec![it.port.unwrap_or(3000)],
-            Self::SnmpGateway(it) => vec![it.port.unwrap_or(9464)],
-            Self::CephadmExporter(it) => vec![it.port.unwrap_or(9443)],
-            Self::Container(it) => it.ports.clone(),
+            Self::Rgw(rgw) => vec![rgw.rgw_frontend_port.unwrap_or(if rgw.ssl { 443 } else { 80 })],
+            Self::Iscsi(iscsi) => vec![iscsi.api_port.unwrap_or(5000)],
+            Self::Nfs(nfs) => vec![nfs.port.unwrap_or(2049)],
+            Self::Ingress(ingress) => {
+                ingress.frontend_port.into_iter().chain(ingress.monitor_port).collect()
+            }
+            Self::NodeExporter(node_exporter) => vec![node_exporter.port.unwrap_or(9100)],
+            Self::Prometheus(prometheus) => vec![prometheus.port.unwrap_or(9095)],
+            Self::Alertmanager(alertmanager) => vec![alertmanager.port.unwrap_or(9093), 9094],
+            Self::Grafana(grafana) => vec![grafana.port.unwrap_or(3000)],
+            Self::SnmpGateway(snmp_gateway) => vec![snmp_gateway.port.unwrap_or(9464)],
+            Self::CephadmExporter(cephadm_exporter) => vec![cephadm_exporter.port.unwrap_or(9443)],
+            Self::Container(container) => container.ports.clone(),
             _ => Vec::new(),
         }
     }

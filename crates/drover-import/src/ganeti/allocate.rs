@@ -23,13 +23,13 @@ pub struct Wish<'a> {
 }
 
 impl Ledger<'_> {
-    fn ranked(&self, it: &Instance, group: usize, wish: &Wish) -> Vec<usize> {
+    fn ranked(&self, instance: &Instance, group: usize, wish: &Wish) -> Vec<usize> {
         let cluster = self.cluster;
         let is_open = |node: &usize| {
             let facts = &cluster.nodes[*node];
             facts.group == group
                 && !wish.shunned.contains(node)
-                && it.only_on.as_ref().is_none_or(|only_on| only_on.contains(&facts.name))
+                && instance.only_on.as_ref().is_none_or(|only_on| only_on.contains(&facts.name))
         };
         let cost = |node: &usize| {
             let facts = &cluster.nodes[*node];
@@ -37,11 +37,11 @@ impl Ledger<'_> {
             let used = |free: i64, total: i64| 1.0 - free as f64 / total.max(1) as f64;
             let cpu = load.cpus as f64
                 / (facts.cpus[0] as f64 * cluster.groups[group].policy.cpu_ratio).max(1.0);
-            let disk = if it.uses_disk() { used(load.disk, facts.disk[0]) } else { 0.0 };
+            let disk = if instance.uses_disk() { used(load.disk, facts.disk[0]) } else { 0.0 };
             let sum =
                 ((used(load.free - load.reserve(), facts.memory[0]) + disk + cpu) * 1e6) as i64;
             let unmet = cluster
-                .marked("desiredlocation", &it.tags)
+                .marked("desiredlocation", &instance.tags)
                 .filter(|tag| !facts.tags.contains(tag))
                 .count();
             (unmet, if facts.is_exclusive { -sum } else { sum })
@@ -55,7 +55,7 @@ impl Ledger<'_> {
     pub fn place(&mut self, index: usize, wish: &Wish) -> Result<Vec<usize>, String> {
         let before = self.put(index, Vec::new());
         self.vacated = before.clone();
-        let it = self.instances[index].clone();
+        let guest = self.instances[index].clone();
         let cluster = self.cluster;
         let mut reasons = BTreeMap::<&str, usize>::new();
         let mut tries = WORK / (self.instances.len() + cluster.nodes.len());
@@ -63,16 +63,17 @@ impl Ledger<'_> {
             |verdict: Verdict| verdict.map_err(|why| *reasons.entry(why).or_default() += 1).is_ok();
         let mut choices = Vec::new();
         for group in &wish.groups {
-            let has_networks = it
+            let has_networks = guest
                 .networks
                 .iter()
                 .flatten()
                 .all(|text| cluster.groups[*group].networks.contains(text));
             if passes(if has_networks { Ok(()) } else { Err("a group lacks its network") }) {
-                let ranked = self.ranked(&it, *group, wish);
-                let fullness = ranked
-                    .first()
-                    .map(|it| -self.loads[*it].free * 1000 / cluster.nodes[*it].memory[0].max(1));
+                let ranked = self.ranked(&guest, *group, wish);
+                let fullness = ranked.first().map(|node_index| {
+                    -self.loads[*node_index].free * 1000
+                        / cluster.nodes[*node_index].memory[0].max(1)
+                });
                 choices.push(((cluster.groups[*group].reluctance, fullness), *group, ranked));
             }
         }
@@ -80,44 +81,46 @@ impl Ledger<'_> {
         // As hail has it, one weak group holds up all, and exclusive storage is exempt.
         let keeps_redundancy = wish.keeps_redundancy
             && !cluster.nodes.iter().all(|node| node.is_exclusive || node.is_offline);
-        if keeps_redundancy && !(0..cluster.groups.len()).all(|it| self.is_redundant(it)) {
+        if keeps_redundancy && !(0..cluster.groups.len()).all(|group| self.is_redundant(group)) {
             passes(Err("a group could not survive the loss of a node even now"));
             choices.clear();
         }
         for (_, group, ranked) in choices {
-            for primary in wish.primary.map_or(ranked.clone(), |it| vec![it]) {
+            for primary in wish.primary.map_or(ranked.clone(), |node_index| vec![node_index]) {
                 let may_migrate =
                     wish.source.is_none_or(|source| cluster.may_migrate(source, primary));
                 let policy = || {
-                    cluster.groups[group].policy.admits(&it, cluster.nodes[primary].is_exclusive)
+                    cluster.groups[group].policy.admits(&guest, cluster.nodes[primary].is_exclusive)
                 };
                 let verdict = match () {
                     _ if wish.primary.is_some() && !wish.is_new => Ok(()),
                     _ if !may_migrate => Err("it cannot migrate there"),
                     _ => self
-                        .takes_primary(primary, &it, wish.is_forced)
+                        .takes_primary(primary, &guest, wish.is_forced)
                         .and_then(|()| if wish.is_new { policy() } else { Ok(()) }),
                 };
                 // On the way there, the old primary is the secondary of the new one.
                 let passing = wish
                     .source
-                    .filter(|_| it.is_mirrored() && wish.primary.is_none() && !wish.is_forced);
+                    .filter(|_| guest.is_mirrored() && wish.primary.is_none() && !wish.is_forced);
                 if !passes(verdict.and_then(|()| {
-                    passing.map_or(Ok(()), |old| self.takes_secondary(old, primary, &it, false))
+                    passing.map_or(Ok(()), |old| self.takes_secondary(old, primary, &guest, false))
                 })) {
                     continue;
                 }
                 let mut seconds: Vec<_> = ranked
                     .iter()
-                    .filter(|node| it.is_mirrored() && **node != primary)
-                    .map(|it| Some(*it))
+                    .filter(|node| guest.is_mirrored() && **node != primary)
+                    .map(|node_index| Some(*node_index))
                     .collect();
-                seconds.sort_by_cached_key(|it| it.map(|it| self.overlap(primary, it)));
-                seconds.extend((!it.is_mirrored()).then_some(None));
+                seconds.sort_by_cached_key(|second| {
+                    second.map(|node_index| self.overlap(primary, node_index))
+                });
+                seconds.extend((!guest.is_mirrored()).then_some(None));
                 for second in seconds {
                     if tries == 0
                         || !passes(second.map_or(Ok(()), |node| {
-                            self.takes_secondary(node, primary, &it, wish.is_forced)
+                            self.takes_secondary(node, primary, &guest, wish.is_forced)
                         }))
                     {
                         continue;

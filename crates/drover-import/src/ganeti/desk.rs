@@ -55,7 +55,7 @@ impl Desk<'_> {
 
     fn allocable(&self) -> impl Iterator<Item = usize> {
         (0..self.ledger.cluster.groups.len())
-            .filter(|it| self.ledger.cluster.groups[*it].reluctance < 2)
+            .filter(|group| self.ledger.cluster.groups[*group].reluctance < 2)
     }
 
     fn serve(&mut self, request: &Json) -> Answer {
@@ -65,10 +65,10 @@ impl Desk<'_> {
             "multi-allocate" => {
                 let mut placed = Vec::new();
                 let mut failed = Vec::new();
-                for it in items(&request["instances"]) {
-                    match self.allocate(it)? {
-                        Ok(nodes) => placed.push(json!([it["name"], nodes])),
-                        Err(_) => failed.push(&it["name"]),
+                for entry in items(&request["instances"]) {
+                    match self.allocate(entry)? {
+                        Ok(nodes) => placed.push(json!([entry["name"], nodes])),
+                        Err(_) => failed.push(&entry["name"]),
                     }
                 }
                 Ok(Ok(json!([placed, failed])))
@@ -87,18 +87,21 @@ impl Desk<'_> {
                     keeps_redundancy: self.options.keeps_redundancy,
                     ..Wish::default()
                 };
-                Ok(self.ledger.place(index, &wish).map(|it| json!(cluster.nodes[it[1]].name)))
+                Ok(self
+                    .ledger
+                    .place(index, &wish)
+                    .map(|chosen| json!(cluster.nodes[chosen[1]].name)))
             }
             "relocate" => {
                 let index = self.find(&request["name"])?;
                 let from = texts(&request["relocate_from"]);
                 let mut shunned: Vec<_> = (0..cluster.nodes.len())
-                    .filter(|it| from.contains(&cluster.nodes[*it].name))
+                    .filter(|node_index| from.contains(&cluster.nodes[*node_index].name))
                     .collect();
-                let it = &self.ledger.instances[index];
-                shunned.extend(&it.nodes);
-                let mode = if it.is_mirrored() { "secondary-only" } else { "primary-only" };
-                let groups = vec![cluster.nodes[it.nodes[0]].group];
+                let guest = &self.ledger.instances[index];
+                shunned.extend(&guest.nodes);
+                let mode = if guest.is_mirrored() { "secondary-only" } else { "primary-only" };
+                let groups = vec![cluster.nodes[guest.nodes[0]].group];
                 if number(request, "required_nodes", "the request")? != 1 {
                     return Ok(Err("only one node can be relocated".into()));
                 }
@@ -114,24 +117,28 @@ impl Desk<'_> {
     }
 
     fn allocate(&mut self, request: &Json) -> Answer {
-        let it = instance(request["name"].as_str().ok_or("the request needs a `name`")?, request)?;
+        let guest =
+            instance(request["name"].as_str().ok_or("the request needs a `name`")?, request)?;
         let is_named = |group: &usize| {
             request["group_name"]
                 .as_str()
                 .is_none_or(|text| text == self.ledger.cluster.groups[*group].name)
         };
         let groups = self.allocable().filter(is_named).collect();
-        if number(request, "required_nodes", "the request")? != 1 + i64::from(it.is_mirrored()) {
-            return Ok(Err(format!("that is the wrong number of nodes for {}", it.template)));
+        if number(request, "required_nodes", "the request")? != 1 + i64::from(guest.is_mirrored()) {
+            return Ok(Err(format!("that is the wrong number of nodes for {}", guest.template)));
         }
-        self.ledger.instances.push(it);
+        self.ledger.instances.push(guest);
         let wish = Wish {
             groups,
             is_new: true,
             keeps_redundancy: self.options.keeps_redundancy,
             ..Wish::default()
         };
-        Ok(self.ledger.place(self.ledger.instances.len() - 1, &wish).map(|it| self.names(&it)))
+        Ok(self
+            .ledger
+            .place(self.ledger.instances.len() - 1, &wish)
+            .map(|chosen| self.names(&chosen)))
     }
 
     fn move_all(&mut self, request: &Json, changes_group: bool) -> Answer {
@@ -146,19 +153,26 @@ impl Desk<'_> {
         let all = items(&request["instances"])
             .map(|value| self.find(value))
             .collect::<Result<Vec<_>, _>>()?;
-        let nodes = |it: &usize| {
-            self.ledger.instances[*it].nodes.iter().copied().skip(ranks.start).take(ranks.len())
+        let nodes = |instance: &usize| {
+            self.ledger.instances[*instance]
+                .nodes
+                .iter()
+                .copied()
+                .skip(ranks.start)
+                .take(ranks.len())
         };
         let shunned: Vec<_> = all.iter().flat_map(nodes).collect();
         let group_of =
             |desk: &Self, index: usize| cluster.nodes[desk.ledger.instances[index].nodes[0]].group;
-        let (left, wanted): (Vec<_>, _) =
-            (all.iter().map(|it| group_of(self, *it)).collect(), texts(&request["target_groups"]));
+        let (left, wanted): (Vec<_>, _) = (
+            all.iter().map(|instance| group_of(self, *instance)).collect(),
+            texts(&request["target_groups"]),
+        );
         let targets: Vec<_> = self
             .allocable()
-            .filter(|it| {
-                !left.contains(it)
-                    && (wanted.is_empty() || wanted.contains(&cluster.groups[*it].uuid))
+            .filter(|group| {
+                !left.contains(group)
+                    && (wanted.is_empty() || wanted.contains(&cluster.groups[*group].uuid))
             })
             .collect();
         let mut moved = Vec::new();
@@ -208,36 +222,41 @@ impl Desk<'_> {
         shunned: &[usize],
     ) -> Result<(Vec<usize>, Vec<Json>), String> {
         let cluster = self.ledger.cluster;
-        let it = self.ledger.instances[index].clone();
+        let guest = self.ledger.instances[index].clone();
         let migrate = |to: Option<usize>| {
             let mut opcode = json!({
-                "OP_ID": "OP_INSTANCE_MIGRATE", "instance_name": it.name, "allow_runtime_changes": false, "ignore_ipolicy": false,
-                "cleanup": false, "allow_failover": true, "ignore_hvversions": true, "target_node": to.map(|it| &cluster.nodes[it].name),
+                "OP_ID": "OP_INSTANCE_MIGRATE", "instance_name": guest.name, "allow_runtime_changes": false, "ignore_ipolicy": false,
+                "cleanup": false, "allow_failover": true, "ignore_hvversions": true, "target_node": to.map(|node_index| &cluster.nodes[node_index].name),
             });
             crate::drop_nulls(&mut opcode);
             opcode
         };
         let mirror = |to: usize| {
             json!({
-                "OP_ID": "OP_INSTANCE_REPLACE_DISKS", "instance_name": it.name, "early_release": false, "ignore_ipolicy": false,
+                "OP_ID": "OP_INSTANCE_REPLACE_DISKS", "instance_name": guest.name, "early_release": false, "ignore_ipolicy": false,
                 "mode": "replace_new_secondary", "disks": [], "remote_node": cluster.nodes[to].name,
             })
         };
-        let is_forced = cluster.nodes[it.nodes[0]].is_offline;
+        let is_forced = cluster.nodes[guest.nodes[0]].is_offline;
         let wish =
-            Wish { groups, shunned, source: Some(it.nodes[0]), is_forced, ..Wish::default() };
-        match (&it.nodes[..], mode) {
-            ([_], "primary-only" | "all") if it.is_shared() => {
-                self.ledger.place(index, &wish).map(|it| (it.clone(), vec![migrate(Some(it[0]))]))
+            Wish { groups, shunned, source: Some(guest.nodes[0]), is_forced, ..Wish::default() };
+        match (&guest.nodes[..], mode) {
+            ([_], "primary-only" | "all") if guest.is_shared() => self
+                .ledger
+                .place(index, &wish)
+                .map(|chosen| (chosen.clone(), vec![migrate(Some(chosen[0]))])),
+            ([_], _) => {
+                Err(format!("an instance on {} storage cannot be moved so", guest.template))
             }
-            ([_], _) => Err(format!("an instance on {} storage cannot be moved so", it.template)),
             ([primary, secondary], "secondary-only") => {
                 let wish = Wish {
                     primary: Some(*primary),
                     is_forced: is_forced || cluster.nodes[*secondary].is_offline,
                     ..wish
                 };
-                self.ledger.place(index, &wish).map(|it| (it.clone(), vec![mirror(it[1])]))
+                self.ledger
+                    .place(index, &wish)
+                    .map(|chosen| (chosen.clone(), vec![mirror(chosen[1])]))
             }
             ([primary, secondary], "primary-only") => {
                 let before = self.ledger.put(index, Vec::new());
@@ -248,12 +267,12 @@ impl Desk<'_> {
                     Err("it cannot migrate there")
                 };
                 let verdict = may_migrate
-                    .and(self.ledger.takes_primary(*secondary, &it, is_forced))
+                    .and(self.ledger.takes_primary(*secondary, &guest, is_forced))
                     .and_then(|()| {
                         if is_forced {
                             Ok(())
                         } else {
-                            self.ledger.takes_secondary(*primary, *secondary, &it, false)
+                            self.ledger.takes_secondary(*primary, *secondary, &guest, false)
                         }
                     });
                 self.ledger

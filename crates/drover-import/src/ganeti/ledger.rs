@@ -40,16 +40,22 @@ fn unless(fails: bool, why: &'static str) -> Verdict {
 }
 
 impl Policy {
-    pub fn admits(&self, it: &Instance, is_exclusive: bool) -> Verdict {
-        let spindles = if is_exclusive { it.spindles.unwrap_or(0) } else { it.spindle_use };
-        let counts = [(0, it.memory), (1, it.cpus), (3, it.disks.len() as i64), (5, spindles)];
-        let figures = || counts.into_iter().chain(it.disks.iter().map(|disk| (2, *disk)));
+    pub fn admits(&self, instance: &Instance, is_exclusive: bool) -> Verdict {
+        let spindles =
+            if is_exclusive { instance.spindles.unwrap_or(0) } else { instance.spindle_use };
+        let counts = [
+            (0, instance.memory),
+            (1, instance.cpus),
+            (3, instance.disks.len() as i64),
+            (5, spindles),
+        ];
+        let figures = || counts.into_iter().chain(instance.disks.iter().map(|disk| (2, *disk)));
         let fits = self.bounds.iter().any(|[least, most]| {
-            figures().all(|(index, it)| (least[index]..=most[index]).contains(&it))
+            figures().all(|(index, figure)| (least[index]..=most[index]).contains(&figure))
         });
         unless(!self.bounds.is_empty() && !fits, "its size is outside the group's policy")?;
         unless(
-            self.templates.as_ref().is_some_and(|all| !all.contains(&it.template)),
+            self.templates.as_ref().is_some_and(|all| !all.contains(&instance.template)),
             "the group's policy forbids its disk template",
         )
     }
@@ -57,42 +63,42 @@ impl Policy {
 
 impl<'a> Ledger<'a> {
     pub fn of(cluster: &'a Cluster) -> Self {
-        let mut it = Self {
+        let mut ledger = Self {
             cluster,
             instances: cluster.instances.clone(),
             loads: vec![Load::default(); cluster.nodes.len()],
             is_lenient: false,
             vacated: Vec::new(),
         };
-        (0..it.instances.len()).for_each(|index| it.book(index, 1));
-        for (load, node) in it.loads.iter_mut().zip(&cluster.nodes) {
+        (0..ledger.instances.len()).for_each(|index| ledger.book(index, 1));
+        for (load, node) in ledger.loads.iter_mut().zip(&cluster.nodes) {
             // Memory that is neither free nor accounted for counts as taken.
             load.free = (node.memory[0] - node.memory[1] - load.in_use).min(node.memory[2]);
             load.disk = node.disk[1];
             load.free_spindles = node.spindles[1];
             load.cpus += node.cpus[1];
         }
-        it
+        ledger
     }
 
     /// With a `sign` of -1, takes it off its nodes.
     fn book(&mut self, index: usize, sign: i64) {
-        let it = &self.instances[index];
-        for (rank, node) in it.nodes.iter().enumerate() {
+        let guest = &self.instances[index];
+        for (rank, node) in guest.nodes.iter().enumerate() {
             let load = &mut self.loads[*node];
-            if it.uses_disk() {
-                load.disk -= sign * it.disk;
-                load.spindle_use += sign * it.spindle_use;
-                load.free_spindles -= sign * it.spindles.unwrap_or(0);
+            if guest.uses_disk() {
+                load.disk -= sign * guest.disk;
+                load.spindle_use += sign * guest.spindle_use;
+                load.free_spindles -= sign * guest.spindles.unwrap_or(0);
             }
             if rank > 0 {
-                *load.peers.entry(it.nodes[0]).or_default() +=
-                    sign * it.memory * i64::from(it.is_covered);
+                *load.peers.entry(guest.nodes[0]).or_default() +=
+                    sign * guest.memory * i64::from(guest.is_covered);
                 continue;
             }
-            load.free -= sign * it.memory_in_use();
-            load.in_use += sign * it.memory_in_use();
-            load.cpus += sign * it.cpus * i64::from(!it.is_offline);
+            load.free -= sign * guest.memory_in_use();
+            load.in_use += sign * guest.memory_in_use();
+            load.cpus += sign * guest.cpus * i64::from(!guest.is_offline);
             if sign > 0 {
                 load.primaries.push(index)
             } else {
@@ -115,27 +121,27 @@ impl<'a> Ledger<'a> {
             >= self.loads[node].reserve() + i64::from(self.vacated.contains(&node))
     }
 
-    fn has_storage(&self, node: usize, it: &Instance, is_strict: bool) -> Verdict {
+    fn has_storage(&self, node: usize, instance: &Instance, is_strict: bool) -> Verdict {
         let load = &self.loads[node];
         let facts = &self.cluster.nodes[node];
         let most = facts.spindles[0] as f64 * self.cluster.groups[facts.group].policy.spindle_ratio;
         unless(facts.is_offline, "it is offline or drained")?;
-        unless(it.uses_disk() && load.disk <= it.disk, "too little disk")?;
+        unless(instance.uses_disk() && load.disk <= instance.disk, "too little disk")?;
         let lacks_spindles = if facts.is_exclusive {
-            it.spindles.is_none_or(|it| it > load.free_spindles)
+            instance.spindles.is_none_or(|spindles| spindles > load.free_spindles)
         } else {
-            is_strict && (load.spindle_use + it.spindle_use) as f64 > most
+            is_strict && (load.spindle_use + instance.spindle_use) as f64 > most
         };
-        unless(it.uses_disk() && lacks_spindles, "too few spindles")
+        unless(instance.uses_disk() && lacks_spindles, "too few spindles")
     }
 
     /// The instance must be on no node.
-    pub fn takes_primary(&self, node: usize, it: &Instance, is_forced: bool) -> Verdict {
+    pub fn takes_primary(&self, node: usize, instance: &Instance, is_forced: bool) -> Verdict {
         let load = &self.loads[node];
         let facts = &self.cluster.nodes[node];
         let is_strict = !is_forced && !self.is_lenient;
-        let left = load.free - it.memory_in_use();
-        self.has_storage(node, it, is_strict)?;
+        let left = load.free - instance.memory_in_use();
+        self.has_storage(node, instance, is_strict)?;
         unless(left <= 0, "too little memory")?;
         if !is_strict {
             return Ok(());
@@ -145,12 +151,15 @@ impl<'a> Ledger<'a> {
             "its memory is kept for its secondaries",
         )?;
         let most = facts.cpus[0] as f64 * self.cluster.groups[facts.group].policy.cpu_ratio;
-        unless((load.cpus + it.cpus * i64::from(!it.is_offline)) as f64 > most, "too few CPUs")?;
+        unless(
+            (load.cpus + instance.cpus * i64::from(!instance.is_offline)) as f64 > most,
+            "too few CPUs",
+        )?;
         let is_taken = |tag: &String| {
             load.primaries.iter().any(|primary| self.instances[*primary].tags.contains(tag))
         };
         unless(
-            self.cluster.marked("iextags", &it.tags).any(is_taken),
+            self.cluster.marked("iextags", &instance.tags).any(is_taken),
             "an instance there has the same exclusion tag",
         )
     }
@@ -159,14 +168,14 @@ impl<'a> Ledger<'a> {
         &self,
         node: usize,
         primary: usize,
-        it: &Instance,
+        instance: &Instance,
         is_forced: bool,
     ) -> Verdict {
         let load = &self.loads[node];
         let is_strict = !is_forced && !self.is_lenient;
-        let needed = it.memory * i64::from(it.is_covered);
+        let needed = instance.memory * i64::from(instance.is_covered);
         let reserve = load.reserve().max(load.peers.get(&primary).unwrap_or(&0) + needed);
-        self.has_storage(node, it, is_strict)?;
+        self.has_storage(node, instance, is_strict)?;
         unless(
             is_strict
                 && (needed >= load.free || (load.free <= reserve && self.keeps_reserve(node))),
@@ -176,8 +185,9 @@ impl<'a> Ledger<'a> {
 
     /// Whether each node of the group could fail, and the others take its instances.
     pub fn is_redundant(&self, group: usize) -> bool {
-        let nodes: Vec<_> =
-            (0..self.loads.len()).filter(|it| self.cluster.nodes[*it].group == group).collect();
+        let nodes: Vec<_> = (0..self.loads.len())
+            .filter(|node_index| self.cluster.nodes[*node_index].group == group)
+            .collect();
         let online = nodes.iter().filter(|node| !self.cluster.nodes[**node].is_offline);
         let mut roomiest: Vec<_> =
             online.map(|online| (self.loads[*online].free, *online)).collect();
@@ -193,20 +203,20 @@ impl<'a> Ledger<'a> {
         });
         // By node, the memory and the disk that it has been given.
         let mut given = BTreeMap::<usize, [i64; 2]>::new();
-        for it in all {
-            let disk = if it.template == "plain" { it.disk } else { 0 };
+        for guest in all {
+            let disk = if guest.template == "plain" { guest.disk } else { 0 };
             let left = |node: usize| {
                 let [memory, taken] = given.get(&node).copied().unwrap_or_default();
                 let load = &self.loads[node];
                 let is_open = node != lost && !self.cluster.nodes[node].is_offline;
-                let may_go =
-                    !(it.is_shared() || it.is_mirrored()) || self.cluster.may_migrate(lost, node);
+                let may_go = !(guest.is_shared() || guest.is_mirrored())
+                    || self.cluster.may_migrate(lost, node);
                 let has_disk = disk == 0
-                    || (load.disk - taken > disk && self.has_storage(node, it, false).is_ok());
-                Some((load.free - memory - it.memory_in_use(), node))
+                    || (load.disk - taken > disk && self.has_storage(node, guest, false).is_ok());
+                Some((load.free - memory - guest.memory_in_use(), node))
                     .filter(|entry| entry.0 > 0 && is_open && may_go && has_disk)
             };
-            let (_, node) = match it.nodes.get(1) {
+            let (_, node) = match guest.nodes.get(1) {
                 Some(secondary) => left(*secondary)?,
                 None => {
                     let fresh = roomiest
@@ -217,15 +227,17 @@ impl<'a> Ledger<'a> {
                 }
             };
             let entry = given.entry(node).or_default();
-            *entry = [entry[0] + it.memory_in_use(), entry[1] + disk];
+            *entry = [entry[0] + guest.memory_in_use(), entry[1] + disk];
         }
         Some(())
     }
 
     /// The failure domains that two nodes share.
     pub fn overlap(&self, one: usize, other: usize) -> usize {
-        let [one, other] = [one, other].map(|it| {
-            self.cluster.marked("nlocation", &self.cluster.nodes[it].tags).collect::<BTreeSet<_>>()
+        let [one, other] = [one, other].map(|node| {
+            self.cluster
+                .marked("nlocation", &self.cluster.nodes[node].tags)
+                .collect::<BTreeSet<_>>()
         });
         one.intersection(&other).count()
     }

@@ -214,14 +214,17 @@ pub fn import(source: &Source) -> Result<Imported, Error> {
     }
     let mut apart = BTreeMap::<_, (usize, Json)>::new();
     let mut taken = BTreeSet::new();
-    for it in &cluster.instances {
-        let mut name = draft.name(it.line, &it.name);
-        let primary = it.nodes[0];
+    for guest in &cluster.instances {
+        let mut name = draft.name(guest.line, &guest.name);
+        let primary = guest.nodes[0];
         if !taken.insert(name.clone()) {
             name = format!("{name:.50}.{}", taken.len());
             draft.note(
-                it.line,
-                format!("another instance has the name of `{}`, which becomes `{name}`", it.name),
+                guest.line,
+                format!(
+                    "another instance has the name of `{}`, which becomes `{name}`",
+                    guest.name
+                ),
             );
             taken.insert(name.clone());
         }
@@ -229,36 +232,40 @@ pub fn import(source: &Source) -> Result<Imported, Error> {
         let mut service = json!({
             "kind": "Service", "name": name, "machine": {"host": names[primary], "confirmed": true},
             "needs": {
-                "cpu": (!it.is_offline).then_some(it.cpus),
-                "memory": it.is_running.then(|| mebibytes(it.memory)),
-                "disk": (it.template == "plain").then(|| mebibytes(it.disk)),
+                "cpu": (!guest.is_offline).then_some(guest.cpus),
+                "memory": guest.is_running.then(|| mebibytes(guest.memory)),
+                "disk": (guest.template == "plain").then(|| mebibytes(guest.disk)),
             },
             "placement": {"labels": {"group": plain_name(&cluster.groups[group].name)}},
         });
-        let is_bound = it.is_shared()
+        let is_bound = guest.is_shared()
             && cluster.marked("migration", &cluster.nodes[primary].tags).next().is_some();
-        if it.nodes.len() > 1 || is_bound {
+        if guest.nodes.len() > 1 || is_bound {
             let near: BTreeSet<_> = if is_bound {
-                (0..names.len()).filter(|it| cluster.nodes[*it].group == group).collect()
+                (0..names.len())
+                    .filter(|node_index| cluster.nodes[*node_index].group == group)
+                    .collect()
             } else {
-                it.nodes.iter().copied().collect()
+                guest.nodes.iter().copied().collect()
             };
-            let others =
-                near.into_iter().filter(|it| *it != primary && cluster.may_migrate(primary, *it));
-            let hosts: Vec<_> = [primary].into_iter().chain(others).map(|it| &names[it]).collect();
+            let others = near.into_iter().filter(|node_index| {
+                *node_index != primary && cluster.may_migrate(primary, *node_index)
+            });
+            let hosts: Vec<_> =
+                [primary].into_iter().chain(others).map(|node_index| &names[node_index]).collect();
             service["placement"] = json!({"hosts": hosts});
         }
-        if !it.is_running {
+        if !guest.is_running {
             draft.note(
-                it.line,
-                format!("{name} is down, and as in Ganeti holds none of its {} MiB", it.memory),
+                guest.line,
+                format!("{name} is down, and as in Ganeti holds none of its {} MiB", guest.memory),
             );
         }
-        for tag in cluster.marked("desiredlocation", &it.tags) {
-            draft.note(it.line, format!("the wish of {name} for {tag} is left out"));
+        for tag in cluster.marked("desiredlocation", &guest.tags) {
+            draft.note(guest.line, format!("the wish of {name} for {tag} is left out"));
         }
-        cluster.marked("iextags", &it.tags).for_each(|tag| {
-            add_to(&mut apart.entry(tag).or_insert((it.line, Json::Null)).1, &name)
+        cluster.marked("iextags", &guest.tags).for_each(|tag| {
+            add_to(&mut apart.entry(tag).or_insert((guest.line, Json::Null)).1, &name)
         });
         draft.documents.push(service);
     }

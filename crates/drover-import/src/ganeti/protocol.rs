@@ -26,8 +26,8 @@ pub fn texts(json: &Json) -> Vec<String> {
 pub fn number(json: &Json, key: &str, of: &str) -> Result<i64, String> {
     json[key]
         .as_f64()
-        .filter(|it| it.abs() <= LARGEST)
-        .map(|it| it as i64)
+        .filter(|value| value.abs() <= LARGEST)
+        .map(|value| value as i64)
         .ok_or_else(|| format!("{of} needs a number as its `{key}`"))
 }
 
@@ -81,31 +81,31 @@ pub fn cluster(json: &Json, draft: &Draft) -> Result<Cluster, Error> {
             .then_some(())
             .ok_or("this is no request of version 2")?;
         let mut cluster = Cluster { tags: texts(&json["cluster_tags"]), ..Cluster::default() };
-        for (uuid, it) in entries(&json["nodegroups"]) {
+        for (uuid, entry) in entries(&json["nodegroups"]) {
             let reluctance = ["last_resort", "unallocable"]
                 .iter()
-                .position(|word| it["alloc_policy"] == *word)
-                .map_or(0, |it| it + 1);
-            let name = text(&it["name"]).into();
-            let networks = texts(&it["networks"]);
+                .position(|word| entry["alloc_policy"] == *word)
+                .map_or(0, |position| position + 1);
+            let name = text(&entry["name"]).into();
+            let networks = texts(&entry["networks"]);
             cluster.groups.push(Group {
                 line: 1,
                 name,
                 uuid: uuid.clone(),
                 reluctance,
                 networks,
-                policy: policy(&it["ipolicy"]),
+                policy: policy(&entry["ipolicy"]),
             });
         }
-        for (name, it) in entries(&json["nodes"]) {
+        for (name, entry) in entries(&json["nodes"]) {
             let of = format!("the node `{name}`");
-            let is_live = it["offline"] != true && it["vm_capable"] != false;
-            let figure = |key| if is_live { number(it, key, &of) } else { Ok(0) };
-            let is_exclusive = it["ndparams"]["exclusive_storage"] == true;
+            let is_live = entry["offline"] != true && entry["vm_capable"] != false;
+            let figure = |key| if is_live { number(entry, key, &of) } else { Ok(0) };
+            let is_exclusive = entry["ndparams"]["exclusive_storage"] == true;
             let spindles = if is_exclusive {
                 figure("total_spindles")?
             } else {
-                number(&it["ndparams"], "spindle_count", &of).unwrap_or(1)
+                number(&entry["ndparams"], "spindle_count", &of).unwrap_or(1)
             };
             let own = if is_live && json["enabled_hypervisors"][0] == "kvm" {
                 KVM_MEMORY
@@ -118,28 +118,28 @@ pub fn cluster(json: &Json, draft: &Draft) -> Result<Cluster, Error> {
                 group: cluster
                     .groups
                     .iter()
-                    .position(|group| it["group"] == *group.uuid)
+                    .position(|group| entry["group"] == *group.uuid)
                     .ok_or(format!("{of} is in no known group"))?,
-                is_offline: !is_live || it["drained"] == true,
+                is_offline: !is_live || entry["drained"] == true,
                 memory: [figure("total_memory")?, own, figure("free_memory")?],
                 disk: [figure("total_disk")?, figure("free_disk")?],
                 spindles: [spindles, figure("free_spindles").unwrap_or(0)],
                 cpus: [figure("total_cpus")?, figure("reserved_cpus").unwrap_or(0)],
                 is_exclusive,
-                tags: texts(&it["tags"]),
+                tags: texts(&entry["tags"]),
             });
         }
         let places: HashMap<_, _> = entries(&json["nodes"])
             .enumerate()
             .map(|(index, entry)| (entry.0.as_str(), index))
             .collect();
-        for (name, it) in entries(&json["instances"]) {
+        for (name, entry) in entries(&json["instances"]) {
             let nodes: Option<Vec<_>> =
-                items(&it["nodes"]).map(|value| places.get(text(value)).copied()).collect();
+                items(&entry["nodes"]).map(|value| places.get(text(value)).copied()).collect();
             let nodes = nodes
-                .filter(|it| (1..=2).contains(&it.len()))
+                .filter(|nodes| (1..=2).contains(&nodes.len()))
                 .ok_or(format!("the instance `{name}` needs one or two known nodes"))?;
-            cluster.instances.push(Instance { nodes, ..instance(name, it)? });
+            cluster.instances.push(Instance { nodes, ..instance(name, entry)? });
         }
         Ok(cluster)
     };

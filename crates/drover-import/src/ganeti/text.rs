@@ -45,7 +45,7 @@ impl Row<'_> {
         text.trim()
             .parse()
             .ok()
-            .filter(|it: &f64| it.abs() <= LARGEST)
+            .filter(|value: &f64| value.abs() <= LARGEST)
             .ok_or_else(|| self.fault(format!("`{text}` is no number")))
     }
 
@@ -152,7 +152,7 @@ pub fn read(text: &str, draft: &Draft) -> Result<Cluster, Error> {
                     template: row.text(8).into(),
                     tags: row.list(9),
                     spindle_use: row.number(10, 1)?,
-                    spindles: Some(row.number(11, -1)?).filter(|it| *it >= 0),
+                    spindles: Some(row.number(11, -1)?).filter(|spindles| *spindles >= 0),
                     ..Instance::default()
                 });
             }

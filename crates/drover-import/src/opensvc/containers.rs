@@ -12,15 +12,15 @@ impl<'a> Maker<'a, '_> {
         if self.view.take(section, "detach").is_some_and(|view| !crate::is_true(&view)) {
             return Some(json!({"task": self.one_off(section, kind)?}));
         }
-        let mut it = json!({"container": self.keys(section, kind)?});
+        let mut resource = json!({"container": self.keys(section, kind)?});
         let is_its = |ip: &&'a Section| {
             group_of(ip) == "ip"
                 && self.view.peek(ip, "netns container_rid").as_ref() == Some(&section.name)
         };
         if let Some(ip) = self.view.sections.iter().find(is_its) {
-            self.plug(ip, &mut it);
+            self.plug(ip, &mut resource);
         }
-        Some(it)
+        Some(resource)
     }
 
     fn keys(&mut self, section: &'a Section, kind: &str) -> Option<Json> {
@@ -28,7 +28,7 @@ impl<'a> Maker<'a, '_> {
         let words = |names: &str| {
             view.take(section, names).and_then(|view| shlex::split(&view)).unwrap_or_default()
         };
-        let mut it = json!({
+        let mut resource = json!({
             "image": view.take(section, "image run_image")?, "engine": (kind == "podman").then_some(kind), "env": self.environment(section),
             "user": view.take(section, "user"), "command": words("command run_command"),
         });
@@ -71,10 +71,10 @@ impl<'a> Maker<'a, '_> {
         }
         args.extend(words("devices").iter().map(|word| format!("--device={word}")));
         match view.take(section, "netns") {
-            Some(other) if other.contains('#') => it["network_of"] = json!(name_of(&other)),
+            Some(other) if other.contains('#') => resource["network_of"] = json!(name_of(&other)),
             // OpenSVC gives a container no network unless it is told to.
             other => {
-                it["network"] =
+                resource["network"] =
                     json!(other.or(
                         (!args.iter().any(|arg| arg.starts_with("--net"))).then(|| "none".into())
                     ))
@@ -93,35 +93,35 @@ impl<'a> Maker<'a, '_> {
             };
             if ["rw", "ro"].contains(&options) && target.starts_with('/') {
                 add_to(
-                    &mut it["mounts"],
+                    &mut resource["mounts"],
                     json!({"source": source, "target": target, "read_only": options == "ro"}),
                 )
             } else {
                 args.push(format!("--volume={source}:{target}:{options}"))
             }
         }
-        it["args"] = json!(args);
-        Some(it)
+        resource["args"] = json!(args);
+        Some(resource)
     }
 
     /// The keys of a task that runs a container to its end.
     pub(super) fn one_off(&mut self, section: &'a Section, kind: &str) -> Option<Json> {
-        let it = self.keys(section, kind)?;
+        let resource = self.keys(section, kind)?;
         let mut words: Vec<String> =
             [if kind == "docker" { "docker" } else { "podman" }, "run", "--rm"]
                 .map(Into::into)
                 .into();
-        if it["network_of"].is_string() {
+        if resource["network_of"].is_string() {
             self.view.keyword(section, "netns").inspect(|keyword| keyword.is_honoured.set(false));
         }
         words.extend(
             ["network", "user"]
                 .iter()
-                .filter_map(|key| Some(format!("--{key}={}", it[key].as_str()?))),
+                .filter_map(|key| Some(format!("--{key}={}", resource[key].as_str()?))),
         );
-        words.extend(entries(&it["env"]).map(|entry| format!("--env={}", entry.0)));
+        words.extend(entries(&resource["env"]).map(|entry| format!("--env={}", entry.0)));
         let mode = |value: &Json| if value["read_only"] == true { "ro" } else { "rw" };
-        words.extend(items(&it["mounts"]).map(|value| {
+        words.extend(items(&resource["mounts"]).map(|value| {
             format!(
                 "--volume={}:{}:{}",
                 text(&value["source"]),
@@ -130,19 +130,19 @@ impl<'a> Maker<'a, '_> {
             )
         }));
         words.extend(
-            items(&it["args"])
-                .chain([&it["image"]])
-                .chain(items(&it["command"]))
+            items(&resource["args"])
+                .chain([&resource["image"]])
+                .chain(items(&resource["command"]))
                 .map(|value| text(value).into()),
         );
-        Some(json!({"command": words, "env": it["env"]}))
+        Some(json!({"command": words, "env": resource["env"]}))
     }
 
     /// The engine's own networks stand for OpenSVC's.
-    fn plug(&mut self, ip: &'a Section, it: &mut Json) {
+    fn plug(&mut self, ip: &'a Section, resource: &mut Json) {
         let view = self.view;
         if view.peek(ip, "type").as_deref() == Some("cni") {
-            it["container"]["network"] =
+            resource["container"]["network"] =
                 json!(view.take(ip, "network").filter(|view| view != "default"));
         } else {
             let address = view.peek(ip, "ipname name");
@@ -174,9 +174,9 @@ impl<'a> Maker<'a, '_> {
                     .into_iter()
                     .chain([name.clone()]),
             );
-            then(&mut it["commands"]["before"]["start"], words);
-            add_to(&mut it["container"]["args"], format!("--ip={}", subnet.addr()));
-            (it["container"]["network"], it["container"]["engine"]) =
+            then(&mut resource["commands"]["before"]["start"], words);
+            add_to(&mut resource["container"]["args"], format!("--ip={}", subnet.addr()));
+            (resource["container"]["network"], resource["container"]["engine"]) =
                 (json!(name), json!("podman"));
             view.honour(ip, "ipname name netmask mode ipdev dev");
         }

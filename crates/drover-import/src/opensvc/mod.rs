@@ -60,16 +60,20 @@ pub fn import(sources: &[Source], given: &[(String, String)]) -> Result<Imported
         draft.documents.push(service);
         for section in sections.iter().filter(|section| !["env", "data"].contains(&&*section.name))
         {
-            for it in &section.keywords {
-                if !it.is_honoured.get() && it.name != "comment" && !it.value.is_empty() {
-                    let scope = it.scope.iter().map(|text| format!("@{text}")).collect::<String>();
+            for keyword in &section.keywords {
+                if !keyword.is_honoured.get()
+                    && keyword.name != "comment"
+                    && !keyword.value.is_empty()
+                {
+                    let scope =
+                        keyword.scope.iter().map(|text| format!("@{text}")).collect::<String>();
                     draft.note(
-                        it.line,
-                        format!("`{}{scope}` of [{}] is left out", it.name, section.name),
+                        keyword.line,
+                        format!("`{}{scope}` of [{}] is left out", keyword.name, section.name),
                     );
-                } else if let Some(name) = unknown_reference(view, section, &it.name) {
+                } else if let Some(name) = unknown_reference(view, section, &keyword.name) {
                     draft.note(
-                        it.line,
+                        keyword.line,
                         format!(
                             "{{{name}}} is not known here, and stays as it is; give it with --param"
                         ),
@@ -160,8 +164,9 @@ fn service(view: View, draft: &mut Draft) -> Json {
         "flex" => {
             let bounds = ["flex_min flex_min_nodes", "flex_target", "flex_max flex_max_nodes"]
                 .map(|text| view.take(top, text));
-            let [least, target, most] =
-                bounds.each_ref().map(|it| it.as_ref().and_then(|text| text.parse::<usize>().ok()));
+            let [least, target, most] = bounds
+                .each_ref()
+                .map(|bound| bound.as_ref().and_then(|text| text.parse::<usize>().ok()));
             if bounds[..2].iter().flatten().any(|text| text.starts_with("{#")) {
                 service["topology"] = json!("span");
             } else {

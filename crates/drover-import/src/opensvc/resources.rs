@@ -24,11 +24,9 @@ pub fn command(line: &str) -> Vec<String> {
             || text.starts_with("2>")
     };
     let bare: String = line.split(['\'', '"']).step_by(2).collect();
-    words.filter(|it| !it.iter().any(is_mark) && !bare.contains([';', '$', '`'])).unwrap_or(vec![
-        "/bin/sh".into(),
-        "-c".into(),
-        line.into(),
-    ])
+    words
+        .filter(|words| !words.iter().any(is_mark) && !bare.contains([';', '$', '`']))
+        .unwrap_or(vec!["/bin/sh".into(), "-c".into(), line.into()])
 }
 
 pub fn quoted(words: &[String]) -> String {
@@ -106,22 +104,24 @@ impl<'a> Maker<'a, '_> {
         self.view.take(section, names).is_some_and(|view| is_true(&view))
     }
 
-    fn with_flags(&mut self, section: &'a Section, mut it: Json) -> Json {
+    fn with_flags(&mut self, section: &'a Section, mut resource: Json) -> Json {
         let view = self.view;
         let top = self.view.section("DEFAULT");
         view.honour(section, "type");
-        it["name"] = json!(name_of(&section.name));
-        it["disabled"] = json!(self.is(section, "disable") || it["disabled"] == true);
-        it["optional"] = json!(self.is(section, "optional") || it["optional"] == true);
-        it["standby"] = json!(self.is(section, "standby always_on"));
-        it["unmonitored"] = json!(!self.is(section, "monitor") && it["optional"] != true);
+        resource["name"] = json!(name_of(&section.name));
+        resource["disabled"] = json!(self.is(section, "disable") || resource["disabled"] == true);
+        resource["optional"] = json!(self.is(section, "optional") || resource["optional"] == true);
+        resource["standby"] = json!(self.is(section, "standby always_on"));
+        resource["unmonitored"] =
+            json!(!self.is(section, "monitor") && resource["optional"] != true);
         let restarts = view.take(section, "restart").and_then(|view| view.parse().ok());
-        it["restarts"] = json!(restarts.unwrap_or(if it["standby"] == true { 2u32 } else { 0 }));
+        resource["restarts"] =
+            json!(restarts.unwrap_or(if resource["standby"] == true { 2u32 } else { 0 }));
         for action in ["start", "stop"] {
             let own = view
                 .take(section, &format!("{action}_timeout"))
-                .or(view.take(section, "timeout").filter(|_| it["task"].is_null()));
-            it["timeout"][action] = json!(own.as_deref().and_then(span));
+                .or(view.take(section, "timeout").filter(|_| resource["task"].is_null()));
+            resource["timeout"][action] = json!(own.as_deref().and_then(span));
         }
         let schedule = top.and_then(|top| {
             view.peek(top, "monitor_schedule")?
@@ -129,8 +129,8 @@ impl<'a> Maker<'a, '_> {
                 .and_then(period)
                 .inspect(|_| view.honour(top, "monitor_schedule"))
         });
-        it["check"]["interval"] = json!(schedule.filter(|_| it["unmonitored"] != true));
-        it["check"]["timeout"] =
+        resource["check"]["interval"] = json!(schedule.filter(|_| resource["unmonitored"] != true));
+        resource["check"]["timeout"] =
             json!(view.take(section, "check_timeout").as_deref().and_then(span));
         for (theirs, ours) in [("pre", "before"), ("post", "after")] {
             for action in ["start", "stop", "provision", "unprovision"] {
@@ -152,17 +152,21 @@ impl<'a> Maker<'a, '_> {
                             format!("{} || true", quoted(&words)),
                         ];
                     }
-                    then(&mut it["commands"][ours][action], words);
+                    then(&mut resource["commands"][ours][action], words);
                 }
             }
         }
-        let is_made = !it["commands"]["provision"].is_null();
-        if !is_made && !it["commands"]["after"]["provision"].is_null() && it["volume"].is_null() {
-            it["commands"]["provision"] = json!(["true"]);
+        let is_made = !resource["commands"]["provision"].is_null();
+        if !is_made
+            && !resource["commands"]["after"]["provision"].is_null()
+            && resource["volume"].is_null()
+        {
+            resource["commands"]["provision"] = json!(["true"]);
         }
         // It says only how often something is provisioned.
-        it["shared"] = json!(self.is(section, "shared") && !it["commands"]["provision"].is_null());
-        it
+        resource["shared"] =
+            json!(self.is(section, "shared") && !resource["commands"]["provision"].is_null());
+        resource
     }
 
     fn ip(&mut self, section: &'a Section) -> Option<Json> {

@@ -38,9 +38,9 @@ impl<'a> Maker<'a, '_> {
             },
         );
         let options = view.take(section, "options").and_then(|view| shlex::split(&view));
-        let mut it = json!({"sync": {"path": folder, "options": options}, "optional": true});
-        self.schedule(section, &mut it["sync"]);
-        Some(it)
+        let mut resource = json!({"sync": {"path": folder, "options": options}, "optional": true});
+        self.schedule(section, &mut resource["sync"]);
+        Some(resource)
     }
 
     /// Gives whether it has one that Drover can keep.
@@ -104,7 +104,9 @@ fn weekdays(text: &str) -> Option<String> {
     let number = |name: &str| {
         let days = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
         let name = name.to_lowercase();
-        days.iter().position(|day| name.len() >= 3 && day.starts_with(&name)).map(|it| it + 1)
+        days.iter()
+            .position(|day| name.len() >= 3 && day.starts_with(&name))
+            .map(|weekday| weekday + 1)
     };
     let each = text.split(',').map(|range| {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
@@ -112,7 +114,7 @@ fn weekdays(text: &str) -> Option<String> {
         let last = number(last)?;
         Some(
             (first..=if last < first { last + 7 } else { last })
-                .map(|it| (it % 7).to_string())
+                .map(|weekday| (weekday % 7).to_string())
                 .collect::<Vec<_>>(),
         )
     });

@@ -33,7 +33,7 @@ impl<'a> Maker<'a, '_> {
         let words = |names: &str| {
             Some(quoted(&take(names)?.split_whitespace().map(Into::into).collect::<Vec<_>>()))
         };
-        let (mut it, provision) = match kind {
+        let (mut resource, provision) = match kind {
             "vg" | "lvm" => {
                 let group = word(take("name vgname")?)?;
                 let check = format!("lvs --noheadings -o lv_active {group} | grep -q active");
@@ -93,23 +93,23 @@ impl<'a> Maker<'a, '_> {
                     self.resources.push(up);
                 }
                 let start = format!("drbdadm adjust {name} && drbdadm primary {name}");
-                let mut it = script([
+                let mut resource = script([
                     start,
                     format!("drbdadm secondary {name}"),
                     format!("drbdadm role {name} | grep -q ^Primary"),
                 ]);
-                it["never_standby"] = json!(true);
-                (it, None)
+                resource["never_standby"] = json!(true);
+                (resource, None)
             }
             _ => return None,
         };
-        it["commands"]["provision"] = json!(provision.as_deref().map(command));
-        Some(it)
+        resource["commands"]["provision"] = json!(provision.as_deref().map(command));
+        Some(resource)
     }
 
     pub(super) fn filesystem(&mut self, section: &'a Section, kind: &str) -> Option<Json> {
         let take = |names: &str| self.view.take(section, names);
-        let (mut it, folder) = match kind {
+        let (mut resource, folder) = match kind {
             // A flag only tells OpenSVC where the service is up.
             "flag" => return Some(json!({"script": {"start": ["true"]}})),
             "directory" => (json!({"script": {"start": ["true"]}}), take("path")?),
@@ -125,9 +125,12 @@ impl<'a> Maker<'a, '_> {
             }
         };
         if kind == "directory" || self.view.peek(section, "user group perm").is_some() {
-            then(&mut it["commands"]["after"]["start"], self.install(section, "perm", [folder]));
+            then(
+                &mut resource["commands"]["after"]["start"],
+                self.install(section, "perm", [folder]),
+            );
         }
-        Some(it)
+        Some(resource)
     }
 
     fn install(
@@ -166,7 +169,7 @@ impl<'a> Maker<'a, '_> {
                 ""
             },
         );
-        let mut it = match kind {
+        let mut resource = match kind {
             "shm" => {
                 json!({"filesystem": {"device": "tmpfs", "type": "tmpfs", "mount": folder, "options": size.map(|size| [format!("size={size}")])}})
             }
@@ -193,7 +196,7 @@ impl<'a> Maker<'a, '_> {
         let folders = view.take(section, "directories").unwrap_or_default();
         if !folders.is_empty() || view.peek(section, "user group dirperm").is_some() {
             then(
-                &mut it["commands"]["after"]["start"],
+                &mut resource["commands"]["after"]["start"],
                 self.install(
                     section,
                     "dirperm",
@@ -219,29 +222,30 @@ impl<'a> Maker<'a, '_> {
                 let content =
                     json!({source: format!("{}/{}", path(view, object), plain_name(item))});
                 add_to(
-                    &mut it["later_files"],
+                    &mut resource["later_files"],
                     json!({"path": below(&to), "content": content, "mode": mode, "owner": owner}),
                 );
             }
         }
-        it["signal"] = json!(
+        resource["signal"] = json!(
             view.peek(section, "signal")
                 .filter(|text| !text.contains([' ', ',']))
                 .inspect(|_| view.honour(section, "signal"))
         );
-        Some(it)
+        Some(resource)
     }
 
     /// Files are written before their resource starts, so a volume cannot have its own.
     pub(super) fn give_files_to_their_readers(&mut self) {
         let mut all: Vec<Json> = Vec::new();
         let mut signalled = Vec::new();
-        for mut it in std::mem::take(&mut self.resources) {
-            let [files, signal, never] = ["later_files", "signal", "never_standby"]
-                .map(|key| it.as_object_mut().and_then(|map| map.remove(key)).unwrap_or_default());
-            it["standby"] = json!(it["standby"] == true && never.is_null());
-            let holder = json!({"name": format!("{}-files", crate::text(&it["name"])), "script": {"start": ["true"]}, "files": files, "commands": {"reload": ["true"]}, "unmonitored": true});
-            all.push(it);
+        for mut resource in std::mem::take(&mut self.resources) {
+            let [files, signal, never] = ["later_files", "signal", "never_standby"].map(|key| {
+                resource.as_object_mut().and_then(|map| map.remove(key)).unwrap_or_default()
+            });
+            resource["standby"] = json!(resource["standby"] == true && never.is_null());
+            let holder = json!({"name": format!("{}-files", crate::text(&resource["name"])), "script": {"start": ["true"]}, "files": files, "commands": {"reload": ["true"]}, "unmonitored": true});
+            all.push(resource);
             match signal.as_str().and_then(|text| text.split_once(':')) {
                 Some((signal, reader)) => signalled.push((
                     signal.to_uppercase().replace("SIG", ""),
@@ -259,9 +263,10 @@ impl<'a> Maker<'a, '_> {
                     .map(|key| (value, key))
             });
             match found {
-                Some((it, key)) => {
-                    it[key]["reload_signal"] = json!(signal);
-                    crate::items(&holder["files"]).for_each(|file| add_to(&mut it["files"], file));
+                Some((resource, key)) => {
+                    resource[key]["reload_signal"] = json!(signal);
+                    crate::items(&holder["files"])
+                        .for_each(|file| add_to(&mut resource["files"], file));
                 }
                 None => all.push(holder),
             }

@@ -40,7 +40,7 @@ impl<'a> Cib<'a> {
                 || meant.iter().any(|one| node.attribute("template") == Some(id(*one)))
         };
         let found: Vec<_> = (0..self.units.len())
-            .filter(|it| self.units[*it].element.descendants().any(is_meant))
+            .filter(|unit_index| self.units[*unit_index].element.descendants().any(is_meant))
             .collect();
         if found.is_empty() {
             self.note(
@@ -71,7 +71,7 @@ impl<'a> Cib<'a> {
             }
             let is_chain = set.attribute("sequential").is_none_or(is_true);
             let is_order = key == "action";
-            let chained = |it: Option<&End<'a>>| it.into_iter().copied().collect::<Vec<_>>();
+            let chained = |end: Option<&End<'a>>| end.into_iter().copied().collect::<Vec<_>>();
             pairs.extend(
                 members.windows(2).filter(|_| is_chain).map(|window| [window[0], window[1]]),
             );
@@ -169,10 +169,12 @@ impl<'a> Cib<'a> {
                 return self
                     .note(at, format!("`{}` is left out, as its pattern cannot be read", id(at)));
             };
-            let fits = (0..self.units.len()).filter(|it| {
-                regex.is_match(id(self.units[*it].element)) != pattern.starts_with('!')
+            let fits = (0..self.units.len()).filter(|unit_index| {
+                regex.is_match(id(self.units[*unit_index].element)) != pattern.starts_with('!')
             });
-            ends.extend(fits.map(|it| (it, at.attribute("role").unwrap_or_default())));
+            ends.extend(
+                fits.map(|unit_index| (unit_index, at.attribute("role").unwrap_or_default())),
+            );
         }
         let mut scores = Vec::new();
         if let Some(uname) = at.attribute("node") {
@@ -270,12 +272,13 @@ impl<'a> Cib<'a> {
 
     /// In the order of their constraints.
     pub(super) fn followers(&self, primary: usize) -> Vec<usize> {
-        let mut left: Vec<_> =
-            (0..self.units.len()).filter(|it| self.units[*it].follows == Some(primary)).collect();
+        let mut left: Vec<_> = (0..self.units.len())
+            .filter(|unit_index| self.units[*unit_index].follows == Some(primary))
+            .collect();
         let mut done = Vec::new();
         while !left.is_empty() {
-            let is_ready = |it: &usize| {
-                items(&self.units[*it].service["after"])
+            let is_ready = |unit_index: &usize| {
+                items(&self.units[*unit_index].service["after"])
                     .all(|name| left.iter().all(|other| *name != self.units[*other].name))
             };
             done.push(left.remove(left.iter().position(is_ready).unwrap_or(0)));
@@ -291,11 +294,11 @@ impl<'a> Cib<'a> {
     fn depends(&self, unit: usize, on: usize) -> bool {
         let mut seen = BTreeSet::new();
         let mut next = vec![unit];
-        while let Some(it) = next.pop() {
-            if !seen.insert(it) {
+        while let Some(reached) = next.pop() {
+            if !seen.insert(reached) {
                 continue;
             }
-            let service = &self.units[it].service;
+            let service = &self.units[reached].service;
             let names = items(&service["after"])
                 .chain(items(&service["placement"]["requires"]))
                 .filter_map(|value| text(value).split('@').next());
@@ -334,7 +337,7 @@ impl<'a> Cib<'a> {
         let least = awaited
             .meta
             .number(&["clone-min"])
-            .filter(|it| *it > 0)
+            .filter(|number| *number > 0)
             .or(at.attribute("require-all").filter(|text| !is_true(text)).map(|_| 1));
         let are_clones = waiting.shape != Shape::Single && awaited.shape != Shape::Single;
         let is_beside = colocations.iter().any(|tie| {
@@ -452,8 +455,11 @@ impl<'a> Cib<'a> {
                 let is_open = self.options.is("symmetric-cluster", true);
                 for (node, score) in liked {
                     let scores = &mut self.units[tie.other.0].scores[0];
-                    if let Some(own) =
-                        scores.get(&node).copied().or(is_open.then_some(0)).filter(|it| *it >= 0)
+                    if let Some(own) = scores
+                        .get(&node)
+                        .copied()
+                        .or(is_open.then_some(0))
+                        .filter(|score| *score >= 0)
                     {
                         scores.insert(node, add(own, score));
                     }

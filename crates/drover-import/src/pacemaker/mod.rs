@@ -101,7 +101,7 @@ pub fn import(source: &Source) -> Result<Imported, Error> {
     grandchildren(configuration, "resources").for_each(|node| cib.read_unit(node));
     cib.read_constraints(configuration);
     cib.write_hosts(configuration);
-    (0..cib.units.len()).for_each(|it| cib.write_service(it));
+    (0..cib.units.len()).for_each(|unit_index| cib.write_service(unit_index));
     cib.draft.finish()
 }
 
@@ -335,7 +335,7 @@ impl<'a> Cib<'a> {
             .number(&["clone-max"])
             .unwrap_or(self.nodes.len())
             .min(hosts.saturating_mul(per_host));
-        let least = service["replicas"].as_u64().map(|it| it as usize);
+        let least = service["replicas"].as_u64().map(|replicas| replicas as usize);
         let has_rules = ["requires", "avoids", "prefers", "dislikes"]
             .iter()
             .any(|text| !service["placement"][text].is_null());
@@ -359,7 +359,7 @@ impl<'a> Cib<'a> {
         };
         (service["topology"], service["replicas"]) = (json!(topology), replicas);
         if unit.shape == Shape::Promotable
-            && unit.meta.number(&["promoted-max", "master-max"]).is_some_and(|it| it > 1)
+            && unit.meta.number(&["promoted-max", "master-max"]).is_some_and(|count| count > 1)
         {
             notes.push(format!("{} gets one primary, and not several", unit.name));
         }

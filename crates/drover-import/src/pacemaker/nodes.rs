@@ -26,7 +26,7 @@ impl<'a> ClusterNode<'a> {
     fn is_lost(&self) -> bool {
         // Newer versions write the time since which it has been so, or 0.
         let holds = |text: &str| {
-            is_true(text) || text == "online" || text.parse::<u64>().is_ok_and(|it| it > 0)
+            is_true(text) || text == "online" || text.parse::<u64>().is_ok_and(|number| number > 0)
         };
         let is_up = |node: Element| {
             ["in_ccm", "crmd"].iter().all(|key| node.attribute(*key).is_some_and(holds))
@@ -87,8 +87,11 @@ fn without_number(id: &str) -> &str {
 /// By convention, memory is in MiB.
 pub fn amounts(all: BTreeMap<String, u64>) -> Json {
     all.into_iter()
-        .map(|(name, it)| {
-            (name.clone(), if name == "memory" { json!(format!("{it}MiB")) } else { json!(it) })
+        .map(|(name, amount)| {
+            (
+                name.clone(),
+                if name == "memory" { json!(format!("{amount}MiB")) } else { json!(amount) },
+            )
         })
         .collect()
 }

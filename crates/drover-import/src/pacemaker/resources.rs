@@ -201,9 +201,10 @@ impl<'a> Cib<'a> {
             }
         };
         resource["name"] = json!(self.draft.name(self.xml.line(primitive), id(primitive)));
-        let threshold = meta.number(&["migration-threshold"]).filter(|it| *it > 0);
+        let threshold = meta.number(&["migration-threshold"]).filter(|count| *count > 0);
         // Without one, Pacemaker restarts in place for ever.
-        resource["restarts"] = json!(threshold.map_or(INFINITY as usize, |it| it - 1).min(1000));
+        resource["restarts"] =
+            json!(threshold.map_or(INFINITY as usize, |count| count - 1).min(1000));
         self.operations(primitive, &mut resource);
         resource
     }
@@ -261,7 +262,7 @@ impl<'a> Cib<'a> {
             let ignored =
                 ["start-delay", "interval-origin", "OCF_CHECK_LEVEL", "requires"].into_iter();
             for key in ignored
-                .filter(|it| value(it).is_some_and(|text| text != "0" && text != "0s"))
+                .filter(|key| value(key).is_some_and(|text| text != "0" && text != "0s"))
                 .collect::<Vec<_>>()
             {
                 self.note(op, format!("`{key}` is left out"));

@@ -55,22 +55,22 @@ pub struct Xml<'a> {
 
 impl<'a> Xml<'a> {
     pub fn of(document: &'a Document<'a>, text: &str) -> Self {
-        let mut it = Self {
+        let mut xml = Self {
             root: document.root(),
             starts: text.match_indices('\n').map(|entry| entry.0).collect(),
             by_id: BTreeMap::new(),
         };
-        let configured = it
+        let configured = xml
             .first("configuration")
             .into_iter()
             .flat_map(|node| node.descendants())
             .filter(|node| tag(*node) != "obj_ref");
         let is_reference = |node: &Element| ["resource_ref", "node"].contains(&tag(*node));
-        it.by_id = configured
+        xml.by_id = configured
             .filter(|node| !is_reference(node))
             .filter_map(|node| Some((node.attribute("id")?, node)))
             .collect();
-        it
+        xml
     }
 
     pub fn first(&self, name: &str) -> Option<Element<'a>> {
@@ -78,7 +78,7 @@ impl<'a> Xml<'a> {
     }
 
     pub fn line(&self, element: Element) -> usize {
-        self.starts.partition_point(|it| *it < element.range().start) + 1
+        self.starts.partition_point(|start| *start < element.range().start) + 1
     }
 
     pub fn find(&self, id: &str) -> Option<Element<'a>> {
@@ -206,7 +206,9 @@ pub fn score(text: &str) -> i64 {
     match &*text.trim().to_uppercase() {
         "INFINITY" | "+INFINITY" => INFINITY,
         "-INFINITY" | "RED" => -INFINITY,
-        number => number.parse::<f64>().map_or(0, |it| it as i64).clamp(-INFINITY, INFINITY),
+        number => {
+            number.parse::<f64>().map_or(0, |number| number as i64).clamp(-INFINITY, INFINITY)
+        }
     }
 }
 

@@ -40,7 +40,7 @@ impl Findings {
                 .placeholders
                 .range(path.clone()..)
                 .next()
-                .is_some_and(|it| it.starts_with(&path))
+                .is_some_and(|found| found.starts_with(&path))
     }
 }
 

@@ -31,7 +31,7 @@ pub(super) fn check(hook: &Hook, report: &mut Report) {
         );
     }
     let is_url = |text: &str| {
-        ["http://", "https://"].iter().any(|it| text.starts_with(it))
+        ["http://", "https://"].iter().any(|scheme| text.starts_with(scheme))
             && !text.contains(char::is_whitespace)
     };
     match &hook.url {

@@ -173,18 +173,18 @@ fn check_counts(service: &Service, report: &mut Report) {
 
 fn check_overrides(service: &Service, report: &mut Report) {
     let list = TOP.then(&"overrides");
-    for (index, it) in service.overrides.iter().enumerate() {
+    for (index, entry) in service.overrides.iter().enumerate() {
         let at = list.then(&index);
-        if it.hosts.is_empty() && it.labels.is_empty() && it.instance.is_none() {
+        if entry.hosts.is_empty() && entry.labels.is_empty() && entry.instance.is_none() {
             report.add(
                 at,
                 "this override has no condition",
                 "give it `hosts`, `labels` or `instance`",
             );
         }
-        check_labels(&it.labels, at.then(&"labels"), report);
-        check_resources(service, &it.resources, at, report);
-        for (index, resource) in it.resources.iter().enumerate() {
+        check_labels(&entry.labels, at.then(&"labels"), report);
+        check_resources(service, &entry.resources, at, report);
+        for (index, resource) in entry.resources.iter().enumerate() {
             let (message, help) =
                 match service.resources.iter().find(|usual| usual.name == resource.name) {
                     None => (

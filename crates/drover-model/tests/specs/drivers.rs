@@ -29,7 +29,8 @@ fn tailored(specs: &Specs, number: u32) -> Vec<Resource> {
 #[test]
 fn each_instance_gets_storage_under_names_that_never_change() {
     let resources = tailored(&specs(SPECS), 1);
-    let [Driver::Volume(logs), Driver::Volume(data)] = [0, 1].map(|it| &resources[it].driver)
+    let [Driver::Volume(logs), Driver::Volume(data)] =
+        [0, 1].map(|position| &resources[position].driver)
     else {
         panic!("both should be volumes")
     };

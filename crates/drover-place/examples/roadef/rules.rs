@@ -131,7 +131,7 @@ impl<'a> Contest<'a> {
             .zip(initial)
             .for_each(|(process, machine)| contest.count(process.service, *machine, 1));
         match (0..model.services.len())
-            .find(|it| !contest.presence[*it].is_empty() && contest.is_cramped(*it))
+            .find(|service| !contest.presence[*service].is_empty() && contest.is_cramped(*service))
         {
             Some(service) => Err(format!("service {service} is in too few locations")),
             None => Ok(contest),
@@ -145,7 +145,9 @@ impl<'a> Contest<'a> {
             amounts
                 .iter()
                 .zip(resources)
-                .map(|(it, resource)| f64::from(*it) * f64::from(resource.load_weight.max(1)))
+                .map(|(amount, resource)| {
+                    f64::from(*amount) * f64::from(resource.load_weight.max(1))
+                })
                 .sum()
         };
         let mean =

@@ -46,9 +46,9 @@ fn cost(model: &Model, machines: &[u32]) -> Option<i64> {
                 * (used(false) - i64::from(machine.safety[at])).max(0);
             free.push(i64::from(machine.capacity[at]) - used(false));
         }
-        for it in &model.balances {
-            cost += i64::from(it.weight)
-                * (i64::from(it.target) * free[it.first] - free[it.second]).max(0);
+        for balance in &model.balances {
+            cost += i64::from(balance.weight)
+                * (i64::from(balance.target) * free[balance.first] - free[balance.second]).max(0);
         }
     }
     let own = |service: usize| all().filter(move |((process, _), _)| process.service == service);
@@ -86,7 +86,8 @@ fn the_search_finds_the_cheapest_valid_assignment() {
         for safety in model.machines.iter_mut().flat_map(|machine| &mut machine.safety) {
             *safety = random.rand_range(0..12);
         }
-        let assignments = (0..4096).map(|digits| [0, 2, 4, 6, 8, 10].map(|it| digits >> it & 3));
+        let assignments =
+            (0..4096).map(|digits| [0, 2, 4, 6, 8, 10].map(|shift| digits >> shift & 3));
         let least = assignments.filter_map(|machines| cost(&model, &machines)).min();
         let contest = Contest::new(&model, &INITIAL).unwrap();
         let search = |threads| {

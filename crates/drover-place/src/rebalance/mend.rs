@@ -57,7 +57,7 @@ impl Descent<'_> {
     /// and they mend the piece's trouble.
     fn follow(&mut self, piece: u32, before: &Positions, effort: &mut Effort<'_>) -> bool {
         let mut targets: Positions =
-            before.iter().map(|(it, _)| (*it, self.board.host(*it))).collect();
+            before.iter().map(|(piece, _)| (*piece, self.board.host(*piece))).collect();
         let is_mended = targets.iter().all(|(_, host)| *host != NOWHERE)
             && self.trouble(&self.party(piece)).mends == 0;
         self.board.restore(before);

@@ -10,9 +10,9 @@ use crate::effort::Effort;
 pub fn take(board: &mut Board<'_>, step: &[(u32, u32)]) -> bool {
     let has_room = step.iter().all(|&(_, host)| {
         let arriving = || step.iter().filter(move |(_, to)| *to == host);
-        (0..board.dimensions).all(|it| {
-            arriving().map(|(piece, _)| board.needs(*piece)[it]).sum::<i128>()
-                <= board.slack(host)[it]
+        (0..board.dimensions).all(|dimension| {
+            arriving().map(|(piece, _)| board.needs(*piece)[dimension]).sum::<i128>()
+                <= board.slack(host)[dimension]
         })
     });
     if !has_room {

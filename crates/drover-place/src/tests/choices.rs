@@ -29,8 +29,9 @@ fn spread_takes_the_domain_with_the_fewest_of_its_own() {
 fn least_loaded_follows_the_weights() {
     let demand = Demand { policy: Policy::LeastLoaded, needs: vec![1, 1], ..new(1, 0) };
     let mut problem = fleet(&[0, 0], vec![demand]);
-    problem.hosts =
-        [[8, 3], [2, 6]].map(|it| Host { free: it.into(), total: vec![10, 10], tenants: 0 }).into();
+    problem.hosts = [[8, 3], [2, 6]]
+        .map(|room| Host { free: room.into(), total: vec![10, 10], tenants: 0 })
+        .into();
     assert_eq!(placed(&problem), [[0]]);
     problem.weights = vec![1.0, 5.0];
     assert_eq!(placed(&problem), [[1]]);
@@ -75,6 +76,7 @@ fn soft_rules_are_kept_where_the_greedy_pass_breaks_many() {
     // The tightest fit fills each host with two that belong to others.
     let demands = (0..40).flat_map(|_| [new(1, 4), new(1, 3)]).collect();
     let mut problem = fleet(&[8; 44], demands);
-    problem.rules = (0..40).map(|it| soft(1, Together, HOST, &[2 * it, 2 * it + 1])).collect();
+    problem.rules =
+        (0..40).map(|number| soft(1, Together, HOST, &[2 * number, 2 * number + 1])).collect();
     assert_eq!(verify::soft_cost(&problem, &placed(&problem)), 0);
 }

@@ -22,7 +22,7 @@ fn a_spent_limit_is_never_taken_for_a_proof() {
 #[test]
 fn the_answer_is_the_same_on_any_number_of_threads() {
     let mut below = dice(1);
-    let mut problem = fleet(&[10; 8], (0..32).map(|it| on(it / 4, 2)).collect());
+    let mut problem = fleet(&[10; 8], (0..32).map(|number| on(number / 4, 2)).collect());
     let rule = |_| soft(1, RuleKind::Together, HOST, &[below(32), below(32)]);
     problem.rules = (0..60).map(rule).collect();
     // `solve` would need more work than a test can spare before it took several lanes.

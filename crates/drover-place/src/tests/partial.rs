@@ -23,7 +23,7 @@ fn what_fits_without_a_move_is_placed_whole_and_the_rest_passes_the_verifier() {
         let problem = small_problem(seed);
         let answer =
             solve_partly(&problem, AMPLE).unwrap_or_else(|text| panic!("seed {seed}: {text}"));
-        if brute_force(&problem).any(|it| moves(&problem, &it) == 0) {
+        if brute_force(&problem).any(|answer| moves(&problem, &answer) == 0) {
             assert_eq!(
                 (check_whole(&problem, &answer), moves(&problem, &answer)),
                 (Ok(()), 0),
@@ -41,9 +41,9 @@ fn the_highest_priority_is_placed_if_it_can_be_and_drops_the_least() {
     let mut dropping = 0;
     for seed in 0..SEEDS / 5 {
         let mut below = dice(seed);
-        let running = (0..5).map(|it| Demand {
+        let running = (0..5).map(|index| Demand {
             evictable: below(4) > 0,
-            ..ranked(below(3) as u32, on(it / 3, 1 + below(3) as u64))
+            ..ranked(below(3) as u32, on(index / 3, 1 + below(3) as u64))
         });
         let mut problem = fleet(&[9, 6], running.collect());
         problem.demands.push(ranked(2, new(1, 3 + below(5) as u64)));
@@ -55,8 +55,10 @@ fn the_highest_priority_is_placed_if_it_can_be_and_drops_the_least() {
                 .map(|priority| lost().filter(|(demand, _)| demand.priority == priority).count())
         };
         let answers = (0..3usize.pow(6)).map(|digits| {
-            let host = |it: u32| (digits / 3usize.pow(it) % 3).checked_sub(1).map(|it| it as u32);
-            (0..6).map(|it| host(it).into_iter().collect()).collect::<Answer>()
+            let host = |index: u32| {
+                (digits / 3usize.pow(index) % 3).checked_sub(1).map(|host| host as u32)
+            };
+            (0..6).map(|index| host(index).into_iter().collect()).collect::<Answer>()
         });
         let is_fair = |answer: &Answer| {
             problem
@@ -65,7 +67,8 @@ fn the_highest_priority_is_placed_if_it_can_be_and_drops_the_least() {
                 .zip(answer)
                 .all(|(demand, hosts)| may_yield(demand) || displaced(demand, hosts) == 0)
         };
-        let valid = answers.filter(|it| is_fair(it) && verify::partial(&problem, it).is_ok());
+        let valid =
+            answers.filter(|answer| is_fair(answer) && verify::partial(&problem, answer).is_ok());
         let least = valid.map(|valid| loss(&valid)).min().unwrap();
         assert_eq!(loss(&partly(&problem)), least, "seed {seed}");
         dropping += usize::from(least[1] + least[2] > 0);

@@ -54,7 +54,10 @@ fn a_plan_keeps_what_held_and_a_second_run_moves_nothing() {
 fn empty_hosts_get_their_share_by_size() {
     let problem = fleet(&[100, 100, 200], (0..8).map(|_| on(0, 10)).collect());
     let hosts = balanced(&problem).concat();
-    assert_eq!([0, 1, 2].map(|it| hosts.iter().filter(|host| **host == it).count()), [2, 2, 4]);
+    assert_eq!(
+        [0, 1, 2].map(|wanted| hosts.iter().filter(|host| **host == wanted).count()),
+        [2, 2, 4]
+    );
 }
 
 #[test]

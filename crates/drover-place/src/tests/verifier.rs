@@ -65,8 +65,9 @@ fn each_step_of_a_rebalance_must_be_valid_in_its_turn() {
     let mut problem = fleet(&[5; 4], vec![on(0, 3), on(1, 3), on(3, 1)]);
     problem.rules = vec![hard(Exclusive, HOST, &[2])];
     let check = |steps: &[&[(usize, u32, u32)]]| {
-        let step =
-            |it: &&[_]| it.iter().map(|&(demand, from, to)| Move { demand, from, to }).collect();
+        let step = |moves: &&[_]| {
+            moves.iter().map(|&(demand, from, to)| Move { demand, from, to }).collect()
+        };
         let plan = Rebalancing { steps: steps.iter().map(step).collect(), finished: true };
         verify::rebalancing(&problem, 2, &plan).err().unwrap_or_default()
     };

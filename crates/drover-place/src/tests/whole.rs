@@ -36,7 +36,8 @@ fn feasibility_conflicts_and_moves_agree_with_brute_force() {
     for seed in 0..SEEDS {
         let problem = small_problem(seed);
         let solution = solve(&problem, AMPLE).unwrap_or_else(|text| panic!("seed {seed}: {text}"));
-        match (solution.verdict, brute_force(&problem).map(|it| moves(&problem, &it)).min()) {
+        match (solution.verdict, brute_force(&problem).map(|answer| moves(&problem, &answer)).min())
+        {
             (Verdict::Whole, Some(fewest)) => {
                 assert_eq!(moves(&problem, &solution.hosts), fewest, "seed {seed}");
                 moving += usize::from(fewest > 0);
@@ -58,7 +59,8 @@ fn soft_rules_cost_as_little_as_brute_force_finds() {
         let mut problem = small_problem(seed);
         problem.demands.iter_mut().for_each(|demand| demand.present.clear());
         (1..).zip(&mut problem.rules).for_each(|(weight, rule)| rule.weight = Some(weight));
-        if let Some(least) = brute_force(&problem).map(|it| verify::soft_cost(&problem, &it)).min()
+        if let Some(least) =
+            brute_force(&problem).map(|answer| verify::soft_cost(&problem, &answer)).min()
         {
             assert_eq!(verify::soft_cost(&problem, &placed(&problem)), least, "seed {seed}");
             costly += usize::from(least > 0);

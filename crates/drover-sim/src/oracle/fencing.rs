@@ -171,7 +171,7 @@ pub fn audit_fence(sim: &mut Simulation<'_>, host: Id) {
 pub fn audit_attempt(sim: &mut Simulation<'_>, host: Id) {
     let name = sim.machines[host].name();
     let grants = sim.store.records.values().filter_map(|(record, _)| {
-        if let Record::Instance(it) = record { it.grant.as_ref() } else { None }
+        if let Record::Instance(instance) = record { instance.grant.as_ref() } else { None }
     });
     let exclusive = grants.into_iter().any(|grant| grant.host == *name && grant.is_exclusive());
     if !exclusive && !was_asked_for(sim, host) {

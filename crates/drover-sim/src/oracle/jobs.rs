@@ -219,9 +219,9 @@ pub fn is_held_at_its_minimum(sim: &Simulation<'_>, service: &ServiceName) -> bo
         .records
         .range(Key::Instance(service.instance(0))..=Key::Instance(service.instance(u32::MAX)));
     let all = || {
-        all.clone().filter_map(
-            |(_, (record, _))| if let Record::Instance(its) = record { Some(its) } else { None },
-        )
+        all.clone().filter_map(|(_, (record, _))| {
+            if let Record::Instance(instance) = record { Some(instance) } else { None }
+        })
     };
     service_state.halted.is_some()
         && all().filter(|instance| instance.grant.is_some()).count() == 1

@@ -56,7 +56,7 @@ pub fn audit_life(sim: &mut Simulation<'_>, host: Id, task: &Task) {
             && overlap::sole(sim, id).is_none()
     };
     // A copy that needs no proof to be replaced may go on after its service was unprovisioned.
-    let is_current = sim.store.records.values().any(|(record, _)| matches!(record, Record::Instance(Instance { grant: Some(it), .. }) if it.epoch == task.epoch));
+    let is_current = sim.store.records.values().any(|(record, _)| matches!(record, Record::Instance(Instance { grant: Some(stored), .. }) if stored.epoch == task.epoch));
     let has_data = sim.oracle.data.contains(&place) || sim.oracle.data.iter().any(is_common);
     let broken = match task.instance.part {
         _ if is_excused => None,
@@ -188,7 +188,7 @@ pub fn audit_grant(
     ]
     .into_iter()
     .any(|scope| sim.store.get(&Key::Freeze(scope)).is_some());
-    let is_leaving = matches!(sim.store.get(&Key::Member(grant.host.clone())), Some(Record::Member(it)) if it.leaving.is_some() || it.cordon.is_some());
+    let is_leaving = matches!(sim.store.get(&Key::Member(grant.host.clone())), Some(Record::Member(member)) if member.leaving.is_some() || member.cordon.is_some());
     let records = sim
         .store
         .records
@@ -227,8 +227,8 @@ pub fn is_open(sim: &Simulation<'_>, spec: &Service, host: Id) -> bool {
     let is_preferred = spec.placement.hosts.is_empty()
         || spec.placement.hosts.iter().take(spec.target() as usize).any(|host| host == name);
     let is_assigned_here = sim.store.records.iter().any(|(key, (record, _))| {
-            matches!((key, record), (Key::Instance(id), Record::Instance(its))
-                if id.service == spec.name && id.part == Part::Main && !spec.is_surplus(id.number) && its.grant.is_none() && its.assigned_host.as_ref() == Some(name))
+            matches!((key, record), (Key::Instance(id), Record::Instance(instance))
+                if id.service == spec.name && id.part == Part::Main && !spec.is_surplus(id.number) && instance.grant.is_none() && instance.assigned_host.as_ref() == Some(name))
         });
     is_assigned_here
         || (!spec.placement.dr_hosts.contains(name)
@@ -246,10 +246,10 @@ pub fn amiss_in_parts(sim: &Simulation<'_>, spec: &Service, wanted: bool) -> Opt
     };
     let primaries: Vec<_> = overlap::part_on(sim, name, Part::Primary).collect();
     let may_lead = |host: Id| {
-        let its = sim.machines[host].name();
-        !spec.placement.dr_hosts.contains(its)
+        let own_name = sim.machines[host].name();
+        !spec.placement.dr_hosts.contains(own_name)
             && (service_state.replication.current.is_empty()
-                || service_state.replication.current.contains(its))
+                || service_state.replication.current.contains(own_name))
     };
     let needs_primary = wanted
         && spec.topology == Topology::Promotable

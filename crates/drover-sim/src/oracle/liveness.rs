@@ -85,7 +85,9 @@ fn unfinished(sim: &mut Simulation<'_>) -> Option<String> {
     }
     // A standby that has yet to stop looks like one that is up.
     let stopping = sim.store.records.iter().find_map(|(key, (record, _))| match (key, record) {
-        (Key::Instance(id), Record::Instance(its)) => its.grant.as_ref()?.stop_reason().map(|_| id),
+        (Key::Instance(id), Record::Instance(instance)) => {
+            instance.grant.as_ref()?.stop_reason().map(|_| id)
+        }
         _ => None,
     });
     if let Some(id) = stopping {

@@ -118,7 +118,7 @@ pub fn notice_reached(sim: &mut Simulation<'_>, write: &[(Key, Option<Record>)])
                 let is_released = |id: &InstanceId| {
                     write.iter().any(|(key, record)| {
                         *key == Key::Instance(id.clone())
-                            && matches!(record, Some(Record::Instance(its)) if its.grant.is_none())
+                            && matches!(record, Some(Record::Instance(instance)) if instance.grant.is_none())
                     })
                 };
                 unreached.retain(|id| !is_released(id));

@@ -152,8 +152,8 @@ fn audit_job(
         }
         None => {
             let plain = || {
-                if let Some(Request::Plain(it)) = &job.request {
-                    Some((**it).clone())
+                if let Some(Request::Plain(plain)) = &job.request {
+                    Some((**plain).clone())
                 } else {
                     None
                 }
@@ -254,7 +254,8 @@ fn audit_ending(sim: &mut Simulation<'_>, job: &Job, old: Option<&Job>) {
 /// The first spec that Drover shows differently from how the commands left it.
 pub fn lost_spec(sim: &Simulation<'_>, shown: &drover_model::Specs) -> Option<SpecId> {
     let expected = &sim.oracle.specs;
-    let is_machine = |spec: &Spec| matches!(spec, Spec::Service(it) if it.machine.is_some());
+    let is_machine =
+        |spec: &Spec| matches!(spec, Spec::Service(service) if service.machine.is_some());
     let ids = expected
         .iter()
         .chain(shown.iter())

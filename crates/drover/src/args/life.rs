@@ -169,7 +169,7 @@ impl OnInstance {
         let service = &self.on.service;
         self.instance.map_or_else(
             || Scope::Service(service.clone()),
-            |it| Scope::Instance(service.instance(it)),
+            |number| Scope::Instance(service.instance(number)),
         )
     }
 }

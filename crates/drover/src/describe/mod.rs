@@ -62,7 +62,7 @@ pub fn with_examples() -> Command {
 fn names(of_hosts: bool) -> Option<Vec<String>> {
     let words: Vec<_> = std::env::args_os().filter_map(|text| text.into_string().ok()).collect();
     let given = |flag: &str, variable: &str| {
-        let typed = words.windows(2).find(|window| window[0] == flag).map(|it| it[1].clone());
+        let typed = words.windows(2).find(|window| window[0] == flag).map(|pair| pair[1].clone());
         typed.or(std::env::var(variable).ok())
     };
     let (client, _) = crate::client(
@@ -136,9 +136,9 @@ fn manual() -> String {
     }
     text += "\n## Routes\n\n| route | role | does |\n|---|---|---|\n";
     for (path, methods) in drover_daemon::openapi()["paths"].as_object().into_iter().flatten() {
-        for (method, it) in methods.as_object().into_iter().flatten() {
+        for (method, operation) in methods.as_object().into_iter().flatten() {
             let [role, summary] =
-                ["x-role", "summary"].map(|key| it[key].as_str().unwrap_or_default());
+                ["x-role", "summary"].map(|key| operation[key].as_str().unwrap_or_default());
             text += &format!("| `{} {path}` | {role} | {summary} |\n", method.to_uppercase());
         }
     }

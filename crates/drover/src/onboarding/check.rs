@@ -191,7 +191,9 @@ async fn facts_of(reach: &Reach, subject: Subject) -> Result<HostFacts, Error> {
             let call = Call::get(HOST_FACTS, &HostQuery { host });
             reach.in_time(reach.client.call(&call)).await
         }
-        Subject::Login(login) => reach.visiting(&login, async |it| Ok(it.introduction.facts)).await,
+        Subject::Login(login) => {
+            reach.visiting(&login, async |visit| Ok(visit.introduction.facts)).await
+        }
     }
 }
 

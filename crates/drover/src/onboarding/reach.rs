@@ -150,7 +150,10 @@ pub fn no_cluster_key() -> Error {
 /// Where a host with those needs would listen.
 pub fn sockets(needs: &HostNeeds, addresses: &[IpAddr], port: u16) -> Vec<SocketAddr> {
     let ports = port..=port + if needs.etcd { 2 } else { 0 };
-    addresses.iter().flat_map(|&ip| ports.clone().map(move |it| SocketAddr::new(ip, it))).collect()
+    addresses
+        .iter()
+        .flat_map(|&ip| ports.clone().map(move |port| SocketAddr::new(ip, port)))
+        .collect()
 }
 
 /// Runs `work` for many hosts at once, and returns the outcomes in the order of the hosts.

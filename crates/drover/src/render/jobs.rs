@@ -65,7 +65,7 @@ pub fn jobs(jobs: &[Job]) -> String {
             JobState::Done => GOOD,
             JobState::Failed | JobState::Cancelled => BAD,
         };
-        let priority = Some(job.options.priority).filter(|it| *it != 0);
+        let priority = Some(job.options.priority).filter(|priority| *priority != 0);
         let operation = format!("{}{}", job.operation, if job.dry_run { " (dry run)" } else { "" });
         let detail: String = detail(job).chars().take(200).collect();
         [

@@ -93,10 +93,10 @@ fn each_route_admits_only_its_roles_and_shows_no_secret() {
     let paths = document["paths"].as_object().unwrap();
     assert!(paths.len() > 40);
     for (path, methods) in paths {
-        for (method, it) in methods.as_object().unwrap() {
+        for (method, operation) in methods.as_object().unwrap() {
             let id = if path == "/v1/spec" { "id=service/db" } else { "" };
             let takes = |pair: &&str| {
-                let mut known = it["parameters"].as_array().unwrap().iter();
+                let mut known = operation["parameters"].as_array().unwrap().iter();
                 known.any(|key| key["name"].as_str() == pair.split('=').next())
             };
             let pairs = ["service=db", "host=h1", "number=0", "lines=9", "resource=main", id];
@@ -104,7 +104,7 @@ fn each_route_admits_only_its_roles_and_shows_no_secret() {
             let line = format!("{} {path}?{query}", method.to_uppercase());
             let least = ["none", "any", "viewer", "operator", "admin"]
                 .iter()
-                .position(|role| it["x-role"].as_str().unwrap().starts_with(role))
+                .position(|role| operation["x-role"].as_str().unwrap().starts_with(role))
                 .unwrap();
             let mut admitted = Vec::new();
             for token in [""].into_iter().chain(roles.iter().map(String::as_str)) {

@@ -282,7 +282,7 @@ fn a_full_disk_refuses_a_change_at_once_on_any_host() {
 
     fs::write(format!("{disk}/ballast"), vec![1; 16 << 20]).unwrap_err();
     let big = format!("{{kind: Config, name: big, data: {{text: {}}}}}", "x".repeat(60_000));
-    let bigs: Vec<_> = (0..40).map(|it| big.replace("big", &format!("big{it}"))).collect();
+    let bigs: Vec<_> = (0..40).map(|number| big.replace("big", &format!("big{number}"))).collect();
     // The time runs out long before an election would.
     tells(&h1.feed(3, "apply -f - --timeout 15s", &bigs.join("\n---\n")), &["No space left"]);
     // An agent may ask only for small changes, for which the store's file may have room at first.

@@ -9,8 +9,9 @@ const FSID: &str = "5b1f0c7e-3a52-4c0b-9d55-0d6f3f1a7c11";
 
 lab_test!(a_cluster_that_was_started_by_hand_is_adopted_whole, 3, |lab| {
     let ceph = Ceph::bare(lab, &DISKS[..1]);
-    let mons =
-        (1..=3).map(|it| format!(" --addv m{it} [v2:192.0.2.10{it}:3300,v1:192.0.2.10{it}:6789]"));
+    let mons = (1..=3).map(|number| {
+        format!(" --addv m{number} [v2:192.0.2.10{number}:3300,v1:192.0.2.10{number}:6789]")
+    });
     run(&format!(
         "cd $LAB; monmaptool --create --fsid {FSID} {} monmap
         echo '{}fsid = {FSID}

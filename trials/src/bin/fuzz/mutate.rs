@@ -31,7 +31,7 @@ impl Mutator {
         let at = self.below(own.len());
         let from = self.below(own.len());
         let is_number = |text: &String| text.starts_with(|c: char| c.is_ascii_digit());
-        let number = (at..own.len()).find(|it| is_number(&own[*it]));
+        let number = (at..own.len()).find(|position| is_number(&own[*position]));
         match self.below(16) {
             0 | 1 => own[at].clear(),
             2 | 3 => own[at] = own[from].clone(),
@@ -59,9 +59,9 @@ impl Mutator {
                 (2, _) => all.reverse(),
                 (_, at) => self.json(&mut all[at]),
             },
-            Value::Bool(it) => *it = !*it,
-            Value::Number(it) => {
-                let near = it.as_u64().unwrap_or(0);
+            Value::Bool(bool) => *bool = !*flag,
+            Value::Number(number) => {
+                let near = number.as_u64().unwrap_or(0);
                 let all =
                     [0, near.saturating_sub(1), near.saturating_add(1), u32::MAX.into(), u64::MAX];
                 *json = json!(self.pick(&all));

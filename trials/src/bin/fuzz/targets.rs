@@ -109,7 +109,8 @@ fn heat(source: Source) -> bool {
 
 /// Every line goes to every reader, even after one has taken it.
 fn by_line<const N: usize>(source: &Source, read: impl Fn(&str) -> [bool; N]) -> bool {
-    String::from_utf8_lossy(&source.bytes).lines().flat_map(read).filter(|it| *it).count() > 0
+    String::from_utf8_lossy(&source.bytes).lines().flat_map(read).filter(|is_read| *is_read).count()
+        > 0
 }
 
 /// What is typed on a command line, printed by an agent or found in a key.

@@ -75,7 +75,11 @@ impl Walk<'_> {
         let mut given: Vec<Option<&Entry>> = vec![None; fields.len()];
         let mut strangers = Vec::new();
         for entry in entries {
-            match fields.iter().position(|field| field.key == entry.key).map(|it| &mut given[it]) {
+            match fields
+                .iter()
+                .position(|field| field.key == entry.key)
+                .map(|position| &mut given[position])
+            {
                 Some(Some(first)) => self.repeated(entry, first.at),
                 Some(slot) => *slot = Some(entry),
                 None => strangers.push(entry),
