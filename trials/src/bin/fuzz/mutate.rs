@@ -59,7 +59,7 @@ impl Mutator {
                 (2, _) => all.reverse(),
                 (_, at) => self.json(&mut all[at]),
             },
-            Value::Bool(bool) => *bool = !*flag,
+            Value::Bool(flag) => *flag = !*flag,
             Value::Number(number) => {
                 let near = number.as_u64().unwrap_or(0);
                 let all =
