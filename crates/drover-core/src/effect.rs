@@ -7,11 +7,12 @@ use std::net::IpAddr;
 use drover_model::{
     Action, Amounts, Answer, Boot, Epoch, Error, Failure, FenceKind, HostName, Incarnation,
     Invocation, Outcome, Peer, PowerTask, ProbeAnswer, Program, Receipt, Role, Serial, ServiceName,
-    Submission, Task,
+    Task,
 };
 
 use crate::protocol::{
-    Down, Key, LeaseStatuses, Memory, Moment, Record, Revision, Roster, ToGuard, Transaction, Up,
+    Down, Fingerprinted, Key, LeaseStatuses, Memory, Moment, Record, Revision, Roster, ToGuard,
+    Transaction, Up,
 };
 use crate::schedule::{Found, Search};
 
@@ -96,7 +97,7 @@ pub enum Input {
     Guard(LeaseStatuses),
     Submit {
         ticket: Ticket,
-        submission: Submission,
+        submission: Fingerprinted,
     },
     StopLocal(ServiceName),
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use drover_core::protocol::Fingerprinted;
 use drover_core::{Input, Inspector, Moment, Node, Up};
 use drover_model::{Error, ErrorKind, HostId, HostName, Receipt, Submission};
 use tokio::sync::{mpsc, oneshot};
@@ -16,7 +17,7 @@ type Query = Box<dyn FnOnce(&Node, Moment) + Send>;
 pub enum Message {
     Input(Input),
     Query(Query),
-    Submit(Submission, oneshot::Sender<Result<Receipt, Error>>),
+    Submit(Fingerprinted, oneshot::Sender<Result<Receipt, Error>>),
     Linked(HostName, HostId, mpsc::Sender<Frame>),
     Stop,
     /// Executes the program anew in this process, so that it picks up the staged files.
@@ -80,6 +81,8 @@ impl Core {
     }
 
     pub async fn submit(&self, submission: Submission) -> Result<Receipt, Error> {
+        let submission =
+            tokio::task::spawn_blocking(|| submission.into()).await.map_err(stopping)?;
         let (reply, answer) = oneshot::channel();
         self.send(Message::Submit(submission, reply));
         answer.await.map_err(stopping)?

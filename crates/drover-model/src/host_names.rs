@@ -143,10 +143,12 @@ impl Operation {
 impl Service {
     /// The host names in the service's spec.
     pub fn hosts_mut(&mut self) -> impl Iterator<Item = &mut HostName> {
-        let Placement { hosts, dr_hosts, never_primary, .. } = &mut self.placement;
+        let placed = self.placement.given_mut().into_iter().flat_map(|placement| {
+            let Placement { hosts, dr_hosts, never_primary, .. } = placement;
+            [hosts, dr_hosts, never_primary]
+        });
         let after = self.after.iter_mut().flat_map(|dependency| &mut dependency.host);
-        let lists = [hosts, dr_hosts, never_primary]
-            .into_iter()
+        let lists = placed
             .chain(self.overrides.iter_mut().map(|entry| &mut entry.hosts))
             .chain(self.status.iter_mut().map(|whereabouts| &mut whereabouts.hosts));
         lists.flatten().chain(after.filter(|host| host.as_str() != "localhost"))

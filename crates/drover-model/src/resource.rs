@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Amount, Driver, ResourceName, SecretRef, Span, Storage, Value, is_default};
+use crate::{Amount, Driver, ResourceName, SecretRef, Shared, Span, Storage, Value, is_default};
 
 /// One thing that a service needs running on its host.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -42,7 +42,7 @@ pub struct Resource {
     #[serde(default, skip_serializing_if = "is_default")]
     pub shared: bool,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub commands: Box<Commands>,
+    pub commands: Shared<Commands>,
     /// Written before each start and reload, and removed after each stop.
     #[serde(default, skip_serializing_if = "is_default")]
     pub files: Vec<File>,
@@ -271,7 +271,8 @@ impl Resource {
     pub(crate) fn rewrite(&mut self, change: &impl Fn(&mut String)) {
         self.driver.kind_mut().rewrite(change);
         let Check { exec, tcp, http, .. } = &mut self.check;
-        let commands = self.commands.all_mut().chain(exec).flatten();
+        let own = self.commands.given_mut().into_iter().flat_map(Commands::all_mut);
+        let commands = own.chain(exec).flatten();
         commands.chain(tcp).chain(http).for_each(change);
         for file in &mut self.files {
             rewrite_path(&mut file.path, change);

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::unit::as_text;
 use crate::{
     Amounts, GroupName, HostName, Labels, Machine, Placement, Resource, Rollout, ServiceName,
-    SizeName, is_default,
+    Shared, SizeName, is_default,
 };
 
 /// Resources that run together on a host, as one or more instances.
@@ -30,10 +30,10 @@ pub struct Service {
     pub size: Option<SizeName>,
     /// The room that each instance takes.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub needs: Amounts,
+    pub needs: Shared<Amounts>,
     /// Which hosts may run it, and which it prefers.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub placement: Placement,
+    pub placement: Shared<Placement>,
     /// The groups that it joins, as if they listed it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub groups: Vec<GroupName>,
@@ -71,7 +71,7 @@ pub struct Service {
     pub stop_failure: StopFailure,
     /// How a change reaches its instances.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub rollout: Box<Rollout>,
+    pub rollout: Shared<Rollout>,
     /// A command that must exit 0, on an instance's host, before a rollout or a reboot stops it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ok_to_stop: Option<Vec<String>>,
@@ -80,7 +80,7 @@ pub struct Service {
     pub redundant: bool,
     /// They start in order and stop in reverse. With none, the service only holds room.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub resources: Vec<Resource>,
+    pub resources: Shared<Vec<Resource>>,
     /// Other resources for some hosts or instances. The last that applies wins.
     #[serde(default, skip_serializing_if = "is_default")]
     pub overrides: Vec<Override>,
@@ -88,7 +88,7 @@ pub struct Service {
     pub references: References,
     /// Another system runs it. The `reservation` and `observe` commands write this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub machine: Option<Machine>,
+    pub machine: Option<Box<Machine>>,
     /// Where it runs now. `export` writes it and `apply` ignores it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status: Option<Whereabouts>,
@@ -263,8 +263,8 @@ impl Service {
             topology: Topology::Failover,
             replicas: None,
             size: None,
-            needs: Amounts::new(),
-            placement: Placement::default(),
+            needs: Shared::default(),
+            placement: Shared::default(),
             groups: Vec::new(),
             priority: 0,
             evictable: false,
@@ -280,10 +280,10 @@ impl Service {
             references: References::default(),
             takeover: Takeover::default(),
             stop_failure: StopFailure::default(),
-            rollout: Box::default(),
+            rollout: Shared::default(),
             ok_to_stop: None,
             redundant: false,
-            resources: Vec::new(),
+            resources: Shared::default(),
             machine: None,
             status: None,
         }
@@ -349,7 +349,7 @@ impl Service {
     pub fn every_resource(&self) -> impl Iterator<Item = (Option<usize>, usize, &Resource)> {
         let overrides =
             self.overrides.iter().enumerate().map(|(at, entry)| (Some(at), &entry.resources));
-        let lists = [(None, &self.resources)].into_iter().chain(overrides);
+        let lists = [(None, &*self.resources)].into_iter().chain(overrides);
         lists.flat_map(|(at, list)| {
             list.iter().enumerate().map(move |(index, resource)| (at, index, resource))
         })

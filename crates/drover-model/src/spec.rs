@@ -16,7 +16,6 @@ use crate::{
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind")]
-#[expect(clippy::large_enum_variant, reason = "most specs are services")]
 pub enum Spec {
     Cluster(Cluster),
     Host(Host),

@@ -203,7 +203,7 @@ impl Specs {
     pub fn machines(&self) -> impl Iterator<Item = MachineStatus> {
         self.services.values().filter_map(|service| {
             let crate::Machine { reservation, host, confirmed, excluded, .. } =
-                service.machine.clone()?;
+                *service.machine.clone()?;
             Some(MachineStatus {
                 name: service.name.clone(),
                 reservation,

@@ -73,7 +73,12 @@ fn submit(sim: &mut Simulation<'_>, key: String, tries: u32) {
     sim.operator.waiting.insert(ticket, (key.clone(), tries));
     let (dry_run, options) = sim.operator.job_options[&key].clone();
     let submission = Submission { key, who: "the operator".into(), dry_run, operation, options };
-    machine::tell_daemon(sim, leader, Duration::ZERO, Input::Submit { ticket, submission });
+    machine::tell_daemon(
+        sim,
+        leader,
+        Duration::ZERO,
+        Input::Submit { ticket, submission: submission.into() },
+    );
 }
 
 fn retry(sim: &mut Simulation<'_>, key: String, tries: u32) {

@@ -18,6 +18,7 @@ pub fn chunked(
     assign
         .for_each(|assigned_host| chunks.with_space_for(&assigned_host).assign.push(assigned_host));
     past.for_each(|past| chunks.with_space_for(&past).past.push(past));
+    chunks.all.iter_mut().for_each(|chunk| chunk.put.shrink_to_fit());
     chunks.all
 }
 

@@ -41,6 +41,8 @@ pub struct Committer {
     staged: Option<Staged>,
     /// The size of the last transaction.
     sent: Option<Budget>,
+    /// The chunks of specs in the last transaction.
+    sent_chunks: Vec<Write>,
 }
 
 impl Committer {
@@ -88,6 +90,18 @@ impl Committer {
         }
         let staged = staged.filter(|staged| staged.last_change == state.journal.last_change)?;
         Some(self.stage(state, staged))
+    }
+
+    /// Swaps the chunks that come back from the store for the equal ones that were sent. Those
+    /// share their memory with the plan, so a large apply is not held twice.
+    pub fn recognise(&mut self, stored: &mut [(Key, Option<Record>, Revision)]) {
+        for (key, sent) in std::mem::take(&mut self.sent_chunks) {
+            if let Some((_, record, _)) =
+                stored.iter_mut().find(|(other, record, _)| (other, record) == (&key, &sent))
+            {
+                *record = sent;
+            }
+        }
     }
 
     /// Drops a staged change that has not taken effect, as the facts behind it are going stale.
@@ -159,6 +173,8 @@ impl Committer {
         head: Head,
         mut writes: Vec<(Write, usize)>,
     ) -> Transaction {
+        let chunks = writes.iter().filter(|((key, _), _)| matches!(key, Key::Chunk(_)));
+        self.sent_chunks = chunks.map(|(write, _)| write.clone()).collect();
         writes.push(sized((Key::Head, Some(Record::Head(head)))));
         writes.sort_by(|((one, _), _), ((other, _), _)| one.cmp(other));
         let bytes: usize = writes.iter().map(|(_, size)| size).sum();

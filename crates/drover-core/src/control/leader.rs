@@ -5,16 +5,17 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use drover_model::{Error, HostName, ServiceName};
+use drover_model::{Error, HostName, Operation, ServiceName};
 
 use super::relay::Router;
 use crate::commit::{Budget, Changeset, TxnBuilder};
 use crate::effect::{Effect, Ticket};
 use crate::jobs::{
     Admission, AdmissionContext, Calls, DirectWriter, EventDispatcher, OwnJobs, Queue, Runner,
+    lane_of,
 };
 use crate::ops::PlanContext;
-use crate::protocol::{Key, Moment, Revision, Turn};
+use crate::protocol::{Fingerprinted, Key, Moment, Revision, Turn};
 use crate::reconcile::{Dispatcher, Fencer, Lane, Prober, Reconciler, Thawer, members};
 use crate::snapshot::Snapshot;
 use crate::state::Dirty;
@@ -49,6 +50,18 @@ pub struct Leader {
 impl Leader {
     pub fn new(term: Revision) -> Self {
         Self { term, ..Self::default() }
+    }
+
+    pub fn submit(&mut self, turn: &mut Turn<Effect>, ticket: Ticket, request: Fingerprinted) {
+        match &request.submission.operation {
+            Operation::Attribute { .. } | Operation::Steer { .. } => {
+                self.direct_writer.submit(turn, ticket, request.submission)
+            }
+            operation => match lane_of(operation) {
+                Lane::Recovery => self.fence_admission.submit(turn, ticket, request),
+                Lane::Routine => self.admission.submit(turn, ticket, request),
+            },
+        }
     }
 
     /// Answers every submission that waits with this error.

@@ -8,20 +8,17 @@ mod relay;
 
 use std::time::Duration;
 
-use drover_model::{
-    Cluster, ErrorCode, ErrorKind, EventKind, HostName, Incarnation, Operation, Peer, Spec,
-};
+use drover_model::{Cluster, ErrorCode, ErrorKind, EventKind, HostName, Incarnation, Peer, Spec};
 
 use crate::commit::{Changeset, Committer, TxnBuilder};
 use crate::effect::{CommitFailure, Effect, Identity, Input, StoreTrouble, Ticket};
-use crate::jobs::lane_of;
 use crate::liveness::{FailureDetector, Heard, Standing};
 use crate::ops::PlanContext;
 use crate::protocol::{
     Chunk, Down, Key, Member, Moment, Presence, Record, Revision, Roster, Turn, Up,
 };
 use crate::query::Inspector;
-use crate::reconcile::{Lane, incarnation};
+use crate::reconcile::incarnation;
 use crate::snapshot::Snapshot;
 use crate::state::{ChangeLog, ClusterState, Dirty};
 use leader::Leader;
@@ -188,7 +185,8 @@ impl Control {
                 }
                 return;
             }
-            (Input::Stored { revision, whole, records }, _) => {
+            (Input::Stored { revision, whole, mut records }, _) => {
+                self.committer.recognise(&mut records);
                 if whole {
                     self.state = Some(ClusterState::default());
                     self.changes.forget();
@@ -245,19 +243,8 @@ impl Control {
                     _ => leader.admission.placed(ticket, answer),
                 }
             }
-            (Input::Submit { ticket, submission }, Some(leader))
-                if matches!(
-                    submission.operation,
-                    Operation::Attribute { .. } | Operation::Steer { .. }
-                ) =>
-            {
-                leader.direct_writer.submit(turn, ticket, submission)
-            }
             (Input::Submit { ticket, submission }, Some(leader)) => {
-                match lane_of(&submission.operation) {
-                    Lane::Recovery => leader.fence_admission.submit(turn, ticket, submission),
-                    Lane::Routine => leader.admission.submit(turn, ticket, submission),
-                }
+                leader.submit(turn, ticket, submission)
             }
             (Input::Submit { ticket, .. }, None) => {
                 turn.emit(Effect::Reply { ticket, result: Err(no_leader()) });

@@ -19,7 +19,7 @@ use super::{hooks, replay};
 use crate::commit::TxnBuilder;
 use crate::effect::{Effect, Ticket};
 use crate::ops::{Plan, PlanContext, plan, refused, unmet};
-use crate::protocol::{Key, Record, Turn};
+use crate::protocol::{Fingerprinted, Key, Record, Turn};
 use crate::reconcile::Lane;
 use crate::schedule::Found;
 use crate::snapshot::Snapshot;
@@ -77,13 +77,13 @@ pub struct AdmissionContext<'a, 'd> {
 }
 
 impl Admission {
-    pub fn submit(&mut self, turn: &mut Turn<Effect>, ticket: Ticket, mut submission: Submission) {
+    pub fn submit(&mut self, turn: &mut Turn<Effect>, ticket: Ticket, request: Fingerprinted) {
+        let Fingerprinted { mut submission, fingerprint } = request;
         // A dry run may leave a job, whose key must not match that of the real run.
         if submission.dry_run {
             submission.key.insert_str(0, "dry-run/");
         }
         let is_recovery = matches!(submission.operation, Operation::Disqualify { .. });
-        let fingerprint = replay::fingerprint(&submission);
         let entry =
             Entry { ticket: Some(ticket), submission: submission.into(), fingerprint, job: None };
         match self.line.len() {

@@ -1,33 +1,8 @@
 //! Tells a request that is sent again from another one that reuses its key.
 
-use drover_model::{Job, Operation, Secret, Spec, Submission, digest};
+use drover_model::{Job, Operation, Secret, Spec, Submission};
 
 use crate::state::ClusterState;
-
-/// A digest of the request. Anyone who can see the job sees it, so secret values are left out.
-pub fn fingerprint(submission: &Submission) -> String {
-    let content = match &submission.operation {
-        Operation::Apply { specs } => {
-            let versions: Vec<_> = specs.iter().map(version_as_stored).collect();
-            serde_json::to_vec(&(versions, &submission.options))
-        }
-        operation => serde_json::to_vec(&(operation, &submission.options)),
-    };
-    format!("{:016x}", digest(&content.unwrap_or_default()))
-}
-
-/// The spec's version without its status, which is not stored and changes after an adoption.
-fn version_as_stored(spec: &Spec) -> String {
-    match spec {
-        Spec::Service(service) if service.status.is_some() => {
-            let mut service = service.clone();
-            service.status = None;
-            Spec::Service(service).version()
-        }
-        Spec::Secret(secret) => format!("{} {}", secret.name, spec.version()),
-        _ => spec.version(),
-    }
-}
 
 /// Whether the job was made for this same request, which has that fingerprint.
 pub fn is_repeated(

@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 
 use drover_model::{
-    Ask, Epoch, Fault, Freeze, HostName, InstanceId, Job, JobId, Operation, Part, Scope,
+    Ask, Epoch, Fault, Freeze, HostName, InstanceId, Job, JobId, Operation, Part, Scope, Service,
     ServiceName, Setting, Span, SpecId, Step, word,
 };
 
@@ -127,8 +127,13 @@ fn await_start(work: &mut JobContext<'_, '_>, services: &[ServiceName]) -> Progr
     const FEW: usize = 16;
     const INTERVAL: std::time::Duration = std::time::Duration::from_millis(250);
     let state = work.snapshot.state;
-    let is_not_up = |service| !state.grants_of(service).any(|(_, grant)| grant.serves());
-    if services.len() > FEW
+    let serves = |instance: &Instance| instance.grant.as_ref().is_some_and(Grant::serves);
+    let is_not_up = |service| {
+        let last = state.instances_of(service).next_back();
+        last.is_none_or(|(_, instance)| !serves(instance))
+    };
+    let target = |service| state.specs.services.get(service).map_or(0, Service::target) as usize;
+    if (services.len() > FEW || services.iter().map(target).sum::<usize>() > FEW)
         && services.iter().rev().any(is_not_up)
         && !work.has_lasted("judged", 0, INTERVAL)
     {

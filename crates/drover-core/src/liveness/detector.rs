@@ -11,6 +11,7 @@ use std::time::Duration;
 use drover_model::{Boot, Epoch, HostName, HostState};
 
 use super::session::HostSession;
+use super::watchlist::Watchlist;
 use crate::effect::Effect;
 use crate::protocol::{Down, Moment, Phase, Revision, Turn, Up, Votes};
 use crate::schedule::SharedHashMap;
@@ -54,6 +55,7 @@ pub struct FailureDetector {
     pub(super) ack_expiries: BTreeMap<HostName, (Epoch, Moment)>,
     /// For each revoked lease: when a majority were first known to have let it expire.
     pub leases_ended: BTreeMap<HostName, (Epoch, Moment)>,
+    pub(super) watchlist: Watchlist,
     pub(super) tally_due: Moment,
     pub(super) next_vote: Moment,
 }
@@ -81,6 +83,7 @@ impl FailureDetector {
             stuck: BTreeSet::new(),
             ack_expiries: BTreeMap::new(),
             leases_ended: BTreeMap::new(),
+            watchlist: Watchlist::default(),
             tally_due: now,
             next_vote: now,
         }
@@ -93,7 +96,7 @@ impl FailureDetector {
             None if self.lost.contains(host) => HostState::Lost,
             None => {
                 match self.sessions.get(host).filter(|session| self.is_recent(session.heard, now)) {
-                    Some(session) if session.has_reported() && !session.is_proxied => HostState::Up,
+                    Some(session) if session.is_reporting() => HostState::Up,
                     Some(_) => HostState::Restarting,
                     None => HostState::Silent,
                 }
@@ -105,7 +108,7 @@ impl FailureDetector {
         self.is_recent(self.heard(host), now)
     }
 
-    fn is_recent(&self, heard: Option<Moment>, now: Moment) -> bool {
+    pub(super) fn is_recent(&self, heard: Option<Moment>, now: Moment) -> bool {
         heard.is_some_and(|heard| now.since(heard) < self.fail_after / 2)
     }
 
@@ -247,6 +250,9 @@ impl FailureDetector {
                 self.votes.insert(from.clone(), (votes, now));
                 self.tally_due = now;
             }
+        }
+        if self.sessions.get(&from).is_some_and(|session| !session.is_reporting()) {
+            self.watchlist.add(&from);
         }
         if let Some(state) = state.filter(|state| before != Some(standing(self, state))) {
             state.mark_host_dirty(&from, dirty);

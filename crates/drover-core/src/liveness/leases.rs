@@ -45,6 +45,7 @@ impl FailureDetector {
                 self.forget(host);
             }
             let Some(member) = state.host(host) else { continue };
+            self.watchlist.add(host);
             let session =
                 self.sessions.entry(host.clone()).or_insert_with(|| HostSession::new(now).into());
             let known = self.ack_expiries.get(host).map(|(through, _)| *through);

@@ -17,7 +17,9 @@ impl FailureDetector {
         lost: &BTreeSet<HostName>,
     ) -> BTreeSet<HostName> {
         let recent = self.fail_after / 2..self.fail_after + state.specs.cluster.hold_for();
-        let silences = state.hosts().map(|(host, _)| {
+        let mut doubtful = self.doubtful_hosts(state, now);
+        doubtful.extend(lost.iter().filter(|host| state.host(host).is_some()));
+        let silences = doubtful.into_iter().map(|host| {
             // A host that is heard through a relay has not vanished, unless a majority miss it.
             let relayed =
                 self.heard(host).filter(|_| !lost.contains(host) || !self.hears(host, now));
@@ -27,7 +29,7 @@ impl FailureDetector {
             .filter(|(since, _)| *since > self.hold_ended && recent.contains(&now.since(*since)))
             .collect();
         silent.sort();
-        let many = (state.hosts().count() / 2 + 1).max(3);
+        let many = (state.host_count() / 2 + 1).max(3);
         let together =
             silent.windows(many).filter(|run| run[many - 1].0.since(run[0].0) <= self.fail_after);
         let Some((first, last)) =

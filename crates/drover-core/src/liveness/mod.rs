@@ -8,6 +8,7 @@ mod leases;
 mod mass_loss;
 mod session;
 mod votes;
+mod watchlist;
 
 pub use detector::{FailureDetector, Heard};
 pub use votes::Standing;

@@ -52,6 +52,11 @@ impl HostSession {
         self.stamp.is_some()
     }
 
+    /// Whether the host's daemon, and not its guard, speaks for it, and has said what runs there.
+    pub fn is_reporting(&self) -> bool {
+        self.has_reported() && !self.is_proxied
+    }
+
     /// The boot and the start time of the daemon that reported last.
     pub fn daemon(&self) -> Option<(Boot, Moment)> {
         self.boot.clone().zip(self.stamp.map(|stamp| stamp.started))

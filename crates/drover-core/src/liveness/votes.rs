@@ -53,12 +53,16 @@ impl FailureDetector {
         let connected =
             roster.controls.iter().filter(|peer| in_touch(&peer.name)).count() >= roster.majority();
         let fail_after = roster.settings.fail_after();
-        if !connected || !self.connected || fail_after != self.fail_after {
+        let is_retimed = fail_after != self.fail_after;
+        if !connected || !self.connected || is_retimed {
             self.fail_after = fail_after;
             self.next_scan = now;
             self.restart_timers(now);
         }
         self.connected = connected;
+        if beat || is_retimed {
+            self.renew_watchlist(state, now);
+        }
 
         let mut deadlines = Turn::<()>::new(now, turn.wall);
         let was_rejoining = self.rejoining;
@@ -145,7 +149,7 @@ impl FailureDetector {
         let missed =
             |host: &&HostName| self.majority(roster, now, |votes| votes.missing.contains(*host));
         let lost: BTreeSet<_> = self.missing.iter().filter(missed).cloned().collect();
-        // `mass_loss` scans every host, which is too slow to do on each write while a host is lost.
+        // `mass_loss` sorts the silent hosts, which is too slow to do on each write.
         let is_due = beat || lost != self.lost || !self.held.is_empty();
         let held = if is_due && !lost.is_empty() {
             self.mass_loss(now, state, &lost)

@@ -116,7 +116,16 @@ impl Revised {
         }
         let adopted = self.awaiting_start.iter().filter(|name| !unwanted.contains(*name));
         plan.steps.extend(start_steps(&self.specs, &adopted.cloned().collect()));
-        let starts = starting.chunks(MOST_IN_A_STEP);
+        // The leader judges all of a step's instances at once, so their number is bounded.
+        let mut instances = 0;
+        let starts = starting.chunk_by(|last, _| {
+            instances += self.specs.services.get(last).map_or(1, |spec| spec.target().max(1));
+            let has_room = (instances as usize) < MOST_IN_A_STEP;
+            if !has_room {
+                instances = 0;
+            }
+            has_room
+        });
         plan.steps.extend(starts.map(|services| Step::AwaitUp { services: services.to_vec() }));
     }
 }

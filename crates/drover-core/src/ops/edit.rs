@@ -123,7 +123,9 @@ impl Revised {
             changes.insert(id.clone(), change(id.clone(), ChangeKind::Delete));
             specs.remove(id);
         }
-        validation_errors.extend(specs.validation_errors_since(before, changes.keys()));
+        let references = &snapshot.state.allocations.spec_index.references;
+        let most_instances = references.most_instances(before.hosts.len());
+        validation_errors.extend(specs.validation_errors_since(most_instances, changes.keys()));
         let services = put.iter().filter_map(|spec| {
             if let Spec::Service(service) = spec { Some(service) } else { None }
         });

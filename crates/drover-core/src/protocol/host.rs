@@ -95,6 +95,15 @@ impl Member {
         self.presence == Presence::Lost
     }
 
+    /// Whether the record holds anything that `status` may warn of.
+    pub fn is_unusual(&self) -> bool {
+        !self.conditions.short_of.is_empty()
+            || !self.device_faults.is_empty()
+            || self.leaving.is_some()
+            || self.survived_fence.is_some()
+            || self.format < FORMAT
+    }
+
     pub fn new(peer: Peer, role: Role) -> Self {
         Self {
             peer,

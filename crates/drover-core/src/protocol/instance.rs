@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use drover_model::{
     Action, Boot, Epoch, Failure, HostName, InstanceId, JobId, Notice, Part, Resource,
-    ResourceName, Serial, is_default,
+    ResourceName, Serial, Shared, is_default,
 };
 use serde::{Deserialize, Serialize};
 
@@ -74,7 +74,7 @@ pub struct Grant {
     pub restarts: u32,
     #[serde(default, skip_serializing_if = "is_default")]
     #[serde(rename = "brief")]
-    pub directives: Directives,
+    pub directives: Shared<Directives>,
     /// For a primary, the number of the replica that it promotes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub replica: u32,
@@ -211,10 +211,9 @@ impl Grant {
     pub fn ask(&mut self, serial: Serial, ask: drover_model::Ask) {
         // A host that stays silent must not make the record grow without end.
         const MOST_REQUESTS: usize = 64;
-        self.directives.requests.push((serial, ask));
-        self.directives
-            .requests
-            .drain(..self.directives.requests.len().saturating_sub(MOST_REQUESTS));
+        let requests = &mut self.directives.requests;
+        requests.push((serial, ask));
+        requests.drain(..requests.len().saturating_sub(MOST_REQUESTS));
     }
 
     /// The lease, if the guard has confirmed it. Only the expiry of a confirmed lease is proof.

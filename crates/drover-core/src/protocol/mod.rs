@@ -4,6 +4,7 @@
 //! differ from the Rust names.
 
 mod findings;
+mod fingerprint;
 mod host;
 mod instance;
 mod key;
@@ -19,6 +20,7 @@ mod shared_texts;
 mod time;
 
 pub use findings::Findings;
+pub use fingerprint::Fingerprinted;
 pub use host::{
     Attempt, DeviceFault, Fence, HostAttributes, Invitation, Member, OffProof, Presence, Revocation,
 };

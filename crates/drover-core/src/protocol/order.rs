@@ -2,10 +2,12 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
 use drover_model::{
     Action, Around, Ask, Boot, Clones, Epoch, HostName, InstanceId, Notice, Part, Peers, Resource,
-    ResourceName, ResourceRole, Secrets, Serial, ServiceName, Task, Text, Value, is_default,
+    ResourceName, ResourceRole, Secrets, Serial, ServiceName, Shareable, Task, Text, Value,
+    is_default,
 };
 use serde::{Deserialize, Serialize};
 
@@ -91,6 +93,13 @@ pub struct Directives {
     pub migrated_from: Option<HostName>,
     /// A command that reboots or crashes the host, and the boot that is to run it.
     pub reset: Option<(Boot, Vec<String>)>,
+}
+
+impl Shareable for Directives {
+    fn default_value() -> &'static Self {
+        static NONE: LazyLock<Directives> = LazyLock::new(Directives::default);
+        &NONE
+    }
 }
 
 impl Order {

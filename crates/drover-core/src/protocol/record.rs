@@ -31,6 +31,7 @@ pub type Write = (Key, Option<Record>);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[expect(clippy::large_enum_variant, reason = "a record is moved into the state at once")]
 pub enum Record {
     /// The leader's term is the revision at which this record was written.
     Leader(HostName),

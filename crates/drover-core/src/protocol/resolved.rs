@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use drover_model::{
-    Driver, Fault, Resource, ResourceName, Script, ServiceName, Severity, StopSignal, Takeover,
-    Value, is_default,
+    Driver, Fault, Resource, ResourceName, Script, ServiceName, Severity, Shared, StopSignal,
+    Takeover, Value, is_default,
 };
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +12,7 @@ use super::message::Lease;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ResolvedSpec {
-    pub resources: Vec<Resource>,
+    pub resources: Shared<Vec<Resource>>,
     pub after: Vec<ServiceName>,
     /// The proof needed to move the instance. One that is not exclusive needs none.
     pub takeover: Option<Takeover>,
@@ -42,7 +42,7 @@ impl ResolvedSpec {
     /// Copies from `due` only the stop settings that still act on what is running, because a
     /// successful stop counts as proof. `stuck` is the fault of a stop that has failed.
     pub fn take_stops(&mut self, due: &Self, stuck: Option<&Fault>) {
-        for old in &mut self.resources {
+        for old in self.resources.iter_mut() {
             let Some(new) = due.resources.iter().find(|new| new.name == old.name) else { continue };
             let stuck = stuck.filter(|fault| fault.resource == old.name);
             old.timeout.stop = new.timeout.stop;

@@ -27,9 +27,7 @@ pub struct Outlook {
 impl Inspector<'_> {
     /// By host, what is known to be wrong with its fence devices.
     pub fn failed_probes(&self) -> BTreeMap<HostName, Vec<String>> {
-        let faulty =
-            self.snapshot.state.hosts().filter(|(_, member)| !member.device_faults.is_empty());
-        let failures = faulty.map(|(host, _)| {
+        let failures = self.snapshot.state.unusual_hosts().map(|(host, _)| {
             let devices =
                 self.snapshot.fence_methods(host).iter().flat_map(|method| method.devices());
             let failures = devices.filter_map(|device| self.snapshot.probe_failure(host, device));

@@ -35,11 +35,16 @@ impl<'a> Inspector<'a> {
         state.specs.services.len() - machines + state.leftovers.len()
     }
 
-    /// The hosts that have joined, each with its state and whether it is cordoned.
-    pub fn host_states(&self) -> impl Iterator<Item = (&'a HostName, HostState, bool)> + use<'a> {
+    /// How many hosts have joined.
+    pub fn host_count(&self) -> usize {
+        self.snapshot.state.host_count()
+    }
+
+    /// The hosts that are not up, each with its state and whether it is cordoned.
+    pub fn absent_hosts(&self) -> impl Iterator<Item = (&'a HostName, HostState, bool)> + use<'a> {
         let snapshot = self.snapshot;
-        let hosts = snapshot.state.hosts();
-        hosts.map(move |(host, member)| (host, snapshot.host_state(host), member.cordon.is_some()))
+        let hosts = snapshot.absent_hosts();
+        hosts.map(move |(host, state)| (host, state, snapshot.state.cordon(host).is_some()))
     }
 
     pub(super) fn host_statuses(&self) -> Vec<HostStatus> {

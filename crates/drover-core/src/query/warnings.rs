@@ -1,5 +1,7 @@
 //! What `status` warns of.
 
+use std::collections::BTreeSet;
+
 use drover_model::{HostName, HostState, QueueState, Role, Span, listed, word};
 
 use super::inspector::Inspector;
@@ -13,6 +15,7 @@ impl Inspector<'_> {
     pub(super) fn warnings(&self) -> Vec<String> {
         let snapshot = self.snapshot;
         let state = self.snapshot.state;
+        let spec_index = &state.allocations.spec_index;
         let mut warnings: Vec<String> = self.warning.iter().cloned().collect();
         let mut warn = |hosts: Vec<&HostName>, text: &str| {
             warnings.extend((!hosts.is_empty()).then(|| format!("{text}: {}", listed(hosts))))
@@ -21,20 +24,11 @@ impl Inspector<'_> {
             snapshot.detector.held.iter().collect(),
             "most hosts vanished at once, so none is fenced until hold_for or `drover host end-hold`",
         );
-        warn(
-            state
-                .specs
-                .hosts
-                .values()
-                .filter(|host| !host.agentless && state.host(&host.name).is_none())
-                .map(|host| &host.name)
-                .collect(),
-            "these hosts have a spec but have not joined",
-        );
+        warn(spec_index.unjoined.iter().collect(), "these hosts have a spec but have not joined");
 
         warn(
             state
-                .hosts()
+                .unusual_hosts()
                 .filter(|(_, member)| !member.conditions.short_of.is_empty())
                 .map(|(host, _)| host)
                 .collect(),
@@ -43,18 +37,14 @@ impl Inspector<'_> {
 
         warn(
             state
-                .hosts()
+                .unusual_hosts()
                 .filter(|(_, member)| member.leaving.is_some() && member.cordon.is_none())
                 .map(|(host, _)| host)
                 .collect(),
             "these hosts have handed their services over, and take none until they reboot or `drover host thaw`",
         );
         warn(
-            state
-                .hosts()
-                .map(|(host, _)| host)
-                .filter(|host| snapshot.detector.awaits(host))
-                .collect(),
+            snapshot.doubtful_hosts().filter(|host| snapshot.detector.awaits(host)).collect(),
             "after a cold start, these hosts have until rejoin_grace to come back",
         );
         warn(
@@ -63,7 +53,7 @@ impl Inspector<'_> {
         );
         warn(
             state
-                .hosts()
+                .unusual_hosts()
                 .filter(|(_, member)| member.format < FORMAT)
                 .map(|(host, _)| host)
                 .collect(),
@@ -78,7 +68,7 @@ impl Inspector<'_> {
 
         let boot =
             |host| snapshot.detector.sessions.get(host).and_then(|session| session.boot.as_ref());
-        let survived_fence = state.hosts().filter(|(host, member)| {
+        let survived_fence = state.unusual_hosts().filter(|(host, member)| {
             member.survived_fence.is_some() && member.survived_fence.as_ref() == boot(*host)
         });
         warn(
@@ -96,8 +86,10 @@ impl Inspector<'_> {
                 })
         };
         if state.hosts().filter(|(_, member)| member.role != Role::Witness).nth(1).is_some() {
+            let faulty = state.unusual_hosts().map(|(host, _)| host).chain(state.fences.keys());
+            let suspects: BTreeSet<_> = spec_index.unfenced.iter().chain(faulty).collect();
             warn(
-                state.members.keys().filter(is_unprovable).collect(),
+                suspects.into_iter().filter(is_unprovable).collect(),
                 "without fencing, a failover from these hosts would wait for you",
             );
         }
@@ -115,11 +107,8 @@ impl Inspector<'_> {
                 word(&state.head.queue)
             ));
         }
-        for (name, why) in state
-            .service_states
-            .iter()
-            .filter_map(|(name, service_state)| Some((name, service_state.halted.as_ref()?)))
-        {
+        for name in &state.halted {
+            let Some(why) = &state.service_state(name).halted else { continue };
             warnings.push(format!("the rollout of {name} is halted: {why}. `drover rollback {name}` goes back, and `drover clear {name}` goes on"));
         }
         for job in state.jobs.running() {
@@ -148,7 +137,9 @@ impl Inspector<'_> {
     fn dead_links(&self) -> impl Iterator<Item = String> {
         let snapshot = self.snapshot;
         let me = self.member(&self.snapshot.detector.me).map(|(peer, _)| peer);
-        let others = snapshot.state.hosts().filter(move |(host, _)| {
+        let members =
+            snapshot.doubtful_hosts().map(move |host| (host, &snapshot.state.members[host]));
+        let others = members.filter(move |(host, _)| {
             **host != snapshot.detector.me && snapshot.host_state(host) == HostState::Up
         });
         let links = others.flat_map(move |(host, member)| {

@@ -12,8 +12,8 @@ use super::provision::{self, Provisioning, provisioned_by};
 use super::{freeze, pinning, primary, start};
 use crate::commit::TxnBuilder;
 use crate::protocol::{
-    Directives, Disruption, Goal, Grant, HostFailure, Instance, Observation, Phase, Probe, Proof,
-    Reason, ResolvedSpec, ServiceState, Wanted,
+    Disruption, Goal, Grant, HostFailure, Instance, Observation, Phase, Probe, Proof, Reason,
+    ResolvedSpec, ServiceState, Wanted,
 };
 use crate::snapshot::Snapshot;
 
@@ -269,9 +269,12 @@ impl Change<'_, '_> {
                     let resources = resources.clone();
                     let takeover = is_exclusive.then_some(Takeover::Fence);
                     grant.provisioning = Some(*action);
-                    grant.directives = Directives::default();
-                    grant.resolved =
-                        ResolvedSpec { resources, takeover, ..ResolvedSpec::default() };
+                    grant.directives = Default::default();
+                    grant.resolved = ResolvedSpec {
+                        resources: resources.into(),
+                        takeover,
+                        ..ResolvedSpec::default()
+                    };
                     self.forget_provisions(*action, host);
                     (EventKind::ServiceProvisioning, format!("is being {action}ed on {host}"))
                 }

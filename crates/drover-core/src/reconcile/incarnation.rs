@@ -160,8 +160,8 @@ fn grant_of(snapshot: Snapshot<'_>, host: &HostName, order: &Order) -> Option<Gr
         .map(|service| snapshot.resolved(specs, service, actor, host));
     let mut resolved = specified
         .unwrap_or(ResolvedSpec { takeover: Some(Takeover::Fence), ..ResolvedSpec::default() });
-    if orders::filled_in(snapshot, host, actor, resolved.resources.clone()) != order.resources {
-        resolved.resources = order.resources.clone();
+    if orders::filled_in(snapshot, host, actor, resolved.resources.to_vec()) != order.resources {
+        resolved.resources = order.resources.clone().into();
     }
     resolved.lease = order.lease.clone();
     Some(Grant {
@@ -172,7 +172,7 @@ fn grant_of(snapshot: Snapshot<'_>, host: &HostName, order: &Order) -> Option<Gr
             Goal::Run
         },
         up: snapshot.seen(host, order.epoch).is_some_and(|seen| seen.phase != Phase::Starting),
-        directives: order.directives.clone(),
+        directives: order.directives.clone().into(),
         replica: if actor.part == Part::Primary { actor.number } else { 0 },
         provisioning: if let Want::Provisioning(_, action) = order.want {
             Some(action)

@@ -39,7 +39,7 @@ pub fn orders_for(
         Order {
             frozen: is_probing || !state.may_act_on(id, Some(host)),
             lease: grant.resolved.lease.clone(),
-            directives: grant.directives.clone(),
+            directives: Directives::clone(&grant.directives),
             peers: peers(snapshot, id, grant),
             clones: clones(snapshot, id, grant),
             after: local_supports(snapshot, grant),
@@ -80,7 +80,7 @@ pub fn orders_for(
 
 /// The grant's resources, with the config versions it was granted until a rollout reaches it.
 fn as_granted(snapshot: Snapshot<'_>, grant: &Grant) -> Vec<Resource> {
-    let mut resources = grant.resolved.resources.clone();
+    let mut resources = grant.resolved.resources.to_vec();
     for value in resources.iter_mut().flat_map(Resource::values_mut) {
         if let Value::Config { config } = &*value
             && let Some((source, current)) = snapshot.state.specs.version(value)

@@ -72,7 +72,11 @@ pub fn resolved_earlier(
     let resources = snapshot.resources(specs, version.service, actor, host);
     let values = resources.iter().flat_map(Resource::values);
     let inputs = values.filter_map(|value| inputs.version(value)).collect();
-    Some(ResolvedSpec { resources, inputs, ..snapshot.resolved(specs, spec, actor, host) })
+    Some(ResolvedSpec {
+        resources: resources.into(),
+        inputs,
+        ..snapshot.resolved(specs, spec, actor, host)
+    })
 }
 
 /// Gives a new grant an earlier revision if a pin or a halted rollout calls for it, and returns the
@@ -126,7 +130,7 @@ fn can_stand_in(specs: &Specs, old: &Service, new: &Service, host: &HostName) ->
         let all = service.every_resource().map(|(.., resource)| resource);
         all.filter(|resource| resource.standby).map(|resource| resource.name.clone()).collect()
     };
-    let Placement { hosts, dr_hosts, labels, .. } = &old.placement;
+    let Placement { hosts, dr_hosts, labels, .. } = &*old.placement;
     let has_label = |(key, value)| {
         specs.hosts.get(host).is_some_and(|spec| spec.labels.get::<String>(key) == Some(value))
     };

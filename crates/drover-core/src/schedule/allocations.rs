@@ -10,6 +10,7 @@ use drover_model::{
 
 use super::feasibility::{Excluding, Refusal};
 use super::pages::Pages;
+use super::reindex::Touched;
 use super::spec_index::{Slot, SpecIndex};
 use crate::protocol::{HostConditions, ServiceState};
 
@@ -97,20 +98,38 @@ impl Allocations {
         }
     }
 
-    /// Switches to an index that differs only in these services. Their stored assignments and
-    /// their standing must then be recorded again.
-    pub(crate) fn reindex(&mut self, spec_index: Arc<SpecIndex>, touched: &BTreeSet<ServiceName>) {
-        for name in touched {
+    /// Switches to an index that differs only in what is touched. The stored assignments and the
+    /// standing of those services must then be recorded again. If hosts are touched, so must the
+    /// assignments to them, and the standing of all services and hosts.
+    pub(crate) fn reindex(&mut self, spec_index: Arc<SpecIndex>, touched: &Touched) {
+        for name in &touched.services {
             let Some(service) = self.spec_index.service(name) else { continue };
             for (number, host) in std::mem::take(&mut self.assigned[service]) {
                 self.update_tenants(Slot { service, number }, host, false);
             }
             self.standing.remove(&service);
         }
+        if touched.hosts.is_some() {
+            *self = self.with_hosts_of(spec_index);
+            return;
+        }
         self.assigned.resize(spec_index.services.len());
         self.spec_index = spec_index.clone();
-        let services = touched.iter().filter_map(|name| spec_index.service(name));
+        let services = touched.services.iter().filter_map(|name| spec_index.service(name));
         services.for_each(|service| self.assign_machine(service));
+    }
+
+    /// Copies the assignments into a table that numbers their services alike, and its hosts anew.
+    fn with_hosts_of(&self, spec_index: Arc<SpecIndex>) -> Self {
+        let mut allocations = Self::new(spec_index.clone());
+        let hosts = self.spec_index.hosts.iter();
+        let renumbered: Vec<_> = hosts.map(|host_info| spec_index.host(&host_info.name)).collect();
+        for (slot, host) in self.all_instances() {
+            if !spec_index.services[slot.service].is_machine {
+                allocations.assign(slot, renumbered[host as usize]);
+            }
+        }
+        allocations
     }
 
     /// Copies the assignments and the runtime state into a table for other specs.
@@ -470,7 +489,11 @@ impl Allocations {
         let services = index.services.iter().enumerate().map(|(service, service_info)| {
             let rules = service_info.constraints.iter().map(|constraint| {
                 let constraint = &index.constraints[*constraint];
-                (&constraint.title, names(&Vec::from_iter(constraint.services())))
+                (
+                    &constraint.title,
+                    constraint.rule.level,
+                    names(&Vec::from_iter(constraint.services())),
+                )
             });
             let facts = (
                 index.service(&service_info.name) == Some(service),
@@ -491,7 +514,9 @@ impl Allocations {
             format!("{}: {facts:?}", index.host_name(host))
         });
         let totals = format!("{:?}", (&index.capacities, &self.used, &index.references));
-        services.chain(hosts).chain([totals]).collect()
+        let levels = format!("{:?}", (&index.hosts, &index.levels, &self.closed));
+        let fencing = format!("{:?}", (&index.unjoined, &index.unfenced, &index.fence_agents));
+        services.chain(hosts).chain([totals, levels, fencing]).collect()
     }
 
     pub(super) fn named(&self, moves: &Moves) -> Assignments {

@@ -34,3 +34,4 @@ pub use search::{Found, Search};
 pub(crate) use spec_index::SharedHashMap;
 pub(crate) use spec_index::{SpecIndex, unknown_hosts};
 pub use survival::{Capacity, Loss, Survival};
+pub(crate) use {reindex::Touched, spec_index::Joined};

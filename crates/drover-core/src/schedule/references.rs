@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use drover_model::{Program, Service, ServiceName};
+use drover_model::{Program, Service, ServiceName, Topology};
 use imbl::{OrdMap, OrdSet};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -16,6 +16,9 @@ pub struct References {
     capacities: OrdMap<String, usize>,
     /// How many services are machines that another system runs.
     pub machines: usize,
+    /// The instances that the specs give a number for, as replicas or as a span's listed hosts.
+    counted_instances: u64,
+    spans: u64,
 }
 
 impl References {
@@ -33,6 +36,8 @@ impl References {
             *self.capacities.entry(capacity.clone()).or_default() += 1;
         }
         self.machines += usize::from(service.machine.is_some());
+        self.counted_instances += counted_instances(service);
+        self.spans += u64::from(service.topology == Topology::Span);
     }
 
     /// Undoes `add` of this same spec.
@@ -48,6 +53,13 @@ impl References {
         programs_of(service).for_each(|program| count_down(&mut self.programs, &program));
         service.needs.keys().for_each(|capacity| count_down(&mut self.capacities, capacity));
         self.machines -= usize::from(service.machine.is_some());
+        self.counted_instances -= counted_instances(service);
+        self.spans -= u64::from(service.topology == Topology::Span);
+    }
+
+    /// The most instances that the services can have on so many hosts.
+    pub fn most_instances(&self, hosts: usize) -> u64 {
+        self.counted_instances + self.spans * hosts as u64
     }
 
     pub fn programs(&self) -> impl Iterator<Item = &Program> {
@@ -67,6 +79,13 @@ impl References {
             }
         }
         found
+    }
+}
+
+fn counted_instances(service: &Service) -> u64 {
+    match service.topology {
+        Topology::Span => service.placement.hosts.len() as u64,
+        _ => service.target().into(),
     }
 }
 

@@ -1,21 +1,30 @@
 //! Brings the index up to a change of specs, at a cost in proportion to that change.
 //!
 //! A service keeps its number while others come and go, except that the last one takes the number
-//! of one that is removed. A change that concerns every host builds the index anew.
+//! of one that is removed. A change of hosts numbers the hosts anew, and leaves the services alone.
+//! Only a changed Size or a new kind of capacity builds the whole index again.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use drover_model::{Service, ServiceName, SpecId, Specs};
+use drover_model::{HostName, Service, ServiceName, SpecId, Specs};
 
-use super::spec_index::{ServiceInfo, SpecIndex};
+use super::spec_index::{Joined, ServiceInfo, SpecIndex};
 
-/// The index after a change of specs.
+/// The index after a change of specs or of members.
 pub struct Reindexed {
     pub index: Arc<SpecIndex>,
     base: Arc<SpecIndex>,
-    /// The services whose spec or number has changed. Absent if the index was built anew.
-    touched: Option<BTreeSet<ServiceName>>,
+    /// Absent if the index was built anew.
+    touched: Option<Touched>,
+}
+
+#[derive(Default)]
+pub struct Touched {
+    /// The services whose spec or number has changed.
+    pub services: BTreeSet<ServiceName>,
+    /// If the hosts were numbered anew, those whose spec or membership has changed.
+    pub hosts: Option<BTreeSet<HostName>>,
 }
 
 impl Reindexed {
@@ -25,32 +34,52 @@ impl Reindexed {
         specs: Arc<Specs>,
         changed: impl Iterator<Item = &'a SpecId>,
     ) -> Self {
-        let (index, touched) = match base.updated(&specs, changed) {
-            Some((index, touched)) => (index, Some(touched)),
-            None => (base.respecified((*specs).clone()), None),
-        };
+        Self::with_members(base, specs, changed, None)
+    }
+
+    /// Like `new`. If members have changed too, `members` has them all, and names the changed ones.
+    pub fn with_members<'a>(
+        base: &Arc<SpecIndex>,
+        specs: Arc<Specs>,
+        changed: impl Iterator<Item = &'a SpecId>,
+        members: Option<(Arc<Joined>, BTreeSet<HostName>)>,
+    ) -> Self {
+        let (joined, hosts) = members.unzip();
+        let joined = joined.or_else(|| base.joined.clone());
+        let mut index = SpecIndex::clone(base);
+        index.specs = specs.clone();
+        index.joined = joined.clone();
+        let touched = index.update(&base.specs, changed, hosts);
+        if touched.is_none() {
+            index = SpecIndex::new(specs, joined);
+        }
         Self { index: index.into(), base: base.clone(), touched }
     }
 
-    /// The only services whose allocations differ from those under `current`, if that is known.
-    pub fn touched_since(&self, current: &Arc<SpecIndex>) -> Option<&BTreeSet<ServiceName>> {
+    /// All whose allocations may differ from those under `current`, if that is known.
+    pub fn touched_since(&self, current: &Arc<SpecIndex>) -> Option<&Touched> {
         self.touched.as_ref().filter(|_| Arc::ptr_eq(&self.base, current))
     }
 }
 
 impl SpecIndex {
-    fn updated<'a>(
-        &self,
-        specs: &Arc<Specs>,
+    /// Catches up with `self.specs`. After `None` the index is of no use, and must be built anew.
+    fn update<'a>(
+        &mut self,
+        before: &Specs,
         changed: impl Iterator<Item = &'a SpecId>,
-    ) -> Option<(Self, BTreeSet<ServiceName>)> {
+        mut hosts: Option<BTreeSet<HostName>>,
+    ) -> Option<Touched> {
+        let specs = self.specs.clone();
         let mut services = BTreeSet::new();
         let mut rules_differ = false;
         for id in changed {
             match id {
                 SpecId::Service(name) => _ = services.insert(name),
                 SpecId::Group(_) => rules_differ = true,
-                SpecId::Cluster | SpecId::Host(_) | SpecId::Size(_) => return None,
+                SpecId::Cluster => _ = hosts.get_or_insert_default(),
+                SpecId::Host(name) => _ = hosts.get_or_insert_default().insert(name.clone()),
+                SpecId::Size(_) => return None,
                 SpecId::Secret(_)
                 | SpecId::Config(_)
                 | SpecId::Pool(_)
@@ -58,35 +87,38 @@ impl SpecIndex {
                 | SpecId::Hook(_) => {}
             }
         }
-        let mut index = self.clone();
-        index.specs = specs.clone();
         for name in &services {
-            let old = self.specs.services.get(name);
+            let old = before.services.get(name);
             let new = specs.services.get(name);
-            old.inspect(|old| index.references.remove(old));
-            new.inspect(|new| index.references.add(new));
+            old.inspect(|old| self.references.remove(old));
+            new.inspect(|new| self.references.add(new));
             // A removal renumbers another service, which a constraint may name.
             rules_differ |= !old.into_iter().flat_map(rules).eq(new.into_iter().flat_map(rules))
                 || (new.is_none() && !self.constraints.is_empty());
         }
-        if index.needed_capacities() != self.capacities {
+        if self.needed_capacities() != self.capacities {
             return None;
         }
+        if hosts.is_some() {
+            self.index_hosts();
+            // A group names its level by number.
+            rules_differ |= !specs.groups.is_empty();
+        }
         if rules_differ {
-            index.clear_constraints();
+            self.clear_constraints();
         }
         let mut touched = BTreeSet::new();
         for name in services {
             match specs.services.get(name) {
-                Some(spec) => index.put_service(spec),
-                None => touched.extend(index.remove_service(name)),
+                Some(spec) => self.put_service(spec),
+                None => touched.extend(self.remove_service(name)),
             }
             touched.insert(name.clone());
         }
         if rules_differ {
-            index.add_constraints(specs);
+            self.add_constraints(&specs);
         }
-        Some((index, touched))
+        Some(Touched { services: touched, hosts })
     }
 
     /// Adds the service, or replaces all that is known of it but its constraints.

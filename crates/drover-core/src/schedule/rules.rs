@@ -63,6 +63,11 @@ impl<'a> Rules<'a> {
         (hosts, pattern.map(str::to_owned), labels.map(Option::<&Labels>::cloned), is_machine)
     }
 
+    pub fn with_key(([hosts, dr_hosts], pattern, labels, is_machine): &'a RulesKey) -> Self {
+        let labels = labels.each_ref().map(Option::as_ref);
+        Self { hosts, dr_hosts, pattern: pattern.as_deref(), labels, is_machine: *is_machine }
+    }
+
     /// Returns a function that lists why these rules refuse a host.
     pub fn refusals(self, specs: &'a Specs) -> impl Fn(&HostInfo) -> Vec<Refusal> {
         let listed = BTreeSet::from_iter(self.hosts);

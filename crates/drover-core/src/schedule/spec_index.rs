@@ -1,12 +1,12 @@
-//! The specs and the members, indexed by number. The index is rebuilt when either changes.
+//! The specs and the members, indexed by number. `reindex` brings it up to a change of either.
 
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use drover_model::{
-    Amount, Amounts, Error, HostName, InstanceId, Orchestrate, Part, Policy, Role, Service,
-    ServiceName, SpecId, Specs, Topology, ValidationError,
+    Amount, Amounts, Error, FenceKind, HostName, InstanceId, Orchestrate, Part, Policy, Role,
+    Service, ServiceName, SpecId, Specs, Topology, ValidationError,
 };
 use imbl::shared_ptr::DefaultSharedPtr;
 use imbl::{GenericHashMap, OrdMap};
@@ -36,7 +36,7 @@ pub type Joined = BTreeMap<HostName, (Role, Amounts)>;
 pub struct SpecIndex {
     pub specs: Arc<Specs>,
     /// Absent for files, where every Host spec stands for a host.
-    joined: Option<Arc<Joined>>,
+    pub(super) joined: Option<Arc<Joined>>,
     /// Sorted by name, as are `capacities`.
     pub hosts: Arc<Vec<HostInfo>>,
     pub services: Pages<ServiceInfo>,
@@ -44,6 +44,10 @@ pub struct SpecIndex {
     pub references: References,
     /// The agents of all the hosts' fence devices.
     pub fence_agents: BTreeSet<String>,
+    /// The hosts that have a spec and are to run an agent, but have not joined.
+    pub unjoined: Arc<Vec<HostName>>,
+    /// The hosts that have joined, and whose specs have no way to switch them off.
+    pub unfenced: Arc<Vec<HostName>>,
     host_by_name: Arc<FxHashMap<HostName, u32>>,
     pub(super) service_by_name: SharedHashMap<ServiceName, usize>,
     /// The levels of failure domains. The first is the hosts themselves.
@@ -120,16 +124,34 @@ pub fn share(shares: &Shares, capacity: usize) -> u64 {
 }
 
 impl SpecIndex {
-    pub fn new(specs: Arc<Specs>, members: Option<Arc<Joined>>) -> Self {
-        let mut spec_index =
-            Self { specs: specs.clone(), joined: members.clone(), ..Self::default() };
+    pub fn new(specs: Arc<Specs>, joined: Option<Arc<Joined>>) -> Self {
+        let mut spec_index = Self { specs: specs.clone(), joined, ..Self::default() };
         specs.services.values().for_each(|spec| spec_index.references.add(spec));
         spec_index.capacities = spec_index.needed_capacities();
-        let agents: BTreeSet<_> = specs.fence_devices().map(|device| &device.agent).collect();
-        spec_index.fence_agents = agents.into_iter().cloned().collect();
+        spec_index.index_hosts();
+        specs.services.values().for_each(|spec| spec_index.put_service(spec));
+        spec_index.add_constraints(&specs);
+        spec_index
+    }
 
-        let joined = members.iter().flat_map(|members| members.iter());
-        let mut hosts: BTreeMap<_, _> = joined.map(|(name, entry)| (name, Some(entry))).collect();
+    /// Numbers the hosts anew, with their levels and pools. The constraints must be built after this.
+    pub(super) fn index_hosts(&mut self) {
+        let specs = self.specs.clone();
+        let members = self.joined.clone();
+        let joined = || members.iter().flat_map(|members| members.iter());
+        let mut hosts: BTreeMap<_, _> = joined().map(|(name, entry)| (name, Some(entry))).collect();
+        let unjoined =
+            specs.hosts.values().filter(|spec| !spec.agentless && !hosts.contains_key(&spec.name));
+        self.unjoined = Arc::new(unjoined.map(|spec| spec.name.clone()).collect());
+        let has_switch = |host: &HostName| {
+            let mut methods = specs.hosts.get(host).into_iter().flat_map(|spec| &spec.fence);
+            methods.any(|method| method.kind() > Some(FenceKind::Path))
+        };
+        let unfenced = joined().map(|(name, _)| name).filter(|name| !has_switch(name));
+        self.unfenced = Arc::new(unfenced.cloned().collect());
+        let agents: BTreeSet<_> = specs.fence_devices().map(|device| &device.agent).collect();
+        self.fence_agents = agents.into_iter().cloned().collect();
+
         for spec in specs.hosts.values().filter(|spec| spec.agentless || members.is_none()) {
             hosts.entry(&spec.name).or_insert(None);
         }
@@ -137,21 +159,24 @@ impl SpecIndex {
         let all_agentless = members.is_none() && specs.hosts.values().all(|host| host.agentless);
         let mut offset = 0;
         let host_infos = hosts.iter().map(|(name, member)| {
-            let host_info =
-                HostInfo { offset, ..spec_index.host_info(name, *member, all_agentless) };
+            let host_info = HostInfo { offset, ..self.host_info(name, *member, all_agentless) };
             offset += host_info.total.len();
             host_info
         });
-        spec_index.hosts = Arc::new(host_infos.collect());
-        spec_index.host_by_name = Arc::new(hosts.into_keys().cloned().zip(0..).collect());
+        self.hosts = Arc::new(host_infos.collect());
+        self.host_by_name = Arc::new(hosts.into_keys().cloned().zip(0..).collect());
         let keys: BTreeSet<_> =
             specs.hosts.values().flat_map(|host| host.location.keys()).collect();
         let levels = ["host"].into_iter().chain(keys.into_iter().map(String::as_str));
-        spec_index.levels = Arc::new(levels.map(|level| spec_index.level_named(level)).collect());
+        self.levels = Arc::new(levels.map(|level| self.level_named(level)).collect());
+        for (key, pool) in &self.pool_by_rules.clone() {
+            self.pools[*pool] = self.pool(Rules::with_key(key)).into();
+        }
+    }
 
-        specs.services.values().for_each(|spec| spec_index.put_service(spec));
-        spec_index.add_constraints(&specs);
-        spec_index
+    /// How many hosts have joined.
+    pub fn member_count(&self) -> usize {
+        self.joined.as_ref().map_or(0, |joined| joined.len())
     }
 
     pub(super) fn needed_capacities(&self) -> Vec<String> {

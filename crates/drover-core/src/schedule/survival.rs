@@ -326,7 +326,7 @@ fn with_probe(
     probe.size = Some(size.name.clone());
     probe.placement.per_host = Some(MOST_TRIED as u32);
     probe.placement.policy = Some(Policy::LeastLoaded);
-    probe.machine = agentless.then(Machine::default);
+    probe.machine = agentless.then(Box::<Machine>::default);
     let name = probe.name.clone();
     specs.insert(Spec::Size(size.clone()));
     specs.insert(Spec::Service(probe));

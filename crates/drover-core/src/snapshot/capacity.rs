@@ -90,7 +90,7 @@ impl<'a> Snapshot<'a> {
     }
 
     pub fn absent_hosts(self) -> impl Iterator<Item = (&'a HostName, HostState)> {
-        let states = self.state.hosts().map(move |(host, _)| (host, self.host_state(host)));
+        let states = self.doubtful_hosts().map(move |host| (host, self.host_state(host)));
         states.filter(|(_, state)| *state != HostState::Up)
     }
 

@@ -44,7 +44,7 @@ impl<'a> Snapshot<'a> {
             .filter_map(|value| specs.version(value))
             .collect();
         let after = service.supports().filter(|_| actor.part == Part::Main).cloned().collect();
-        ResolvedSpec { resources, after, takeover, lease, inputs }
+        ResolvedSpec { resources: resources.into(), after, takeover, lease, inputs }
     }
 
     pub fn resources(

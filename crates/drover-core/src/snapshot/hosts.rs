@@ -18,6 +18,11 @@ impl<'a> Snapshot<'a> {
         self.detector.host_state(self.state, host, self.now)
     }
 
+    /// Some of the hosts, in order, among them all that are not up or have a dead link.
+    pub fn doubtful_hosts(self) -> impl Iterator<Item = &'a HostName> {
+        self.detector.doubtful_hosts(self.state, self.now).into_iter()
+    }
+
     /// Whether the host should report soon: it is silent but still has time, or its daemon is
     /// heard.
     pub fn is_expected(&self, host: &HostName) -> bool {

@@ -7,7 +7,7 @@ use drover_model::{HostName, HostState, InstanceId, NO_SCHEDULE, Scope, ServiceN
 
 use super::cluster::ClusterState;
 use crate::protocol::{Key, Record};
-use crate::schedule::{Allocations, Refusal, Reindexed, SpecIndex};
+use crate::schedule::{Allocations, Joined, Refusal, Reindexed, SpecIndex, Touched};
 
 impl ClusterState {
     /// The services that would be stopped or disabled under these specs, with all after them.
@@ -28,25 +28,48 @@ impl ClusterState {
         };
         let mut allocations = self.allocations.clone();
         allocations.reindex(reindexed.index.clone(), touched);
-        for service in touched {
-            let promised = self.promised.range(service.every_instance()).map(|(id, _)| id);
-            for id in self.instances_of(service).map(|(id, _)| id).chain(promised) {
-                allocations.record(id, self.counted_host(id));
-            }
+        for id in self.instances_touched_by(touched) {
+            allocations.record(id, self.counted_host(id));
         }
         let unwanted = self.unwanted_under(&reindexed.index);
-        for service in touched.iter().chain(unwanted.symmetric_difference(&self.unwanted)) {
+        if touched.hosts.is_some() {
+            self.note_all(&mut allocations, &unwanted);
+        }
+        let switched = unwanted.symmetric_difference(&self.unwanted);
+        for service in touched.services.iter().chain(switched) {
             self.note_standing(&mut allocations, service, unwanted.contains(service));
         }
         allocations
     }
 
-    /// Builds the index and the allocations from nothing.
-    pub(super) fn fresh_allocations(&self) -> Allocations {
+    /// The stored or promised instances of the touched services and on the touched hosts, with repeats.
+    pub(super) fn instances_touched_by<'a>(
+        &'a self,
+        touched: &'a Touched,
+    ) -> impl Iterator<Item = &'a InstanceId> {
+        let of_services = touched.services.iter().flat_map(|service| {
+            let promised = self.promised.range(service.every_instance()).map(|(id, _)| id);
+            self.instances_of(service).map(|(id, _)| id).chain(promised)
+        });
+        let on_hosts = touched.hosts.iter().flat_map(|hosts| {
+            let is_touched =
+                |host: &Option<_>| host.as_ref().is_some_and(|host| hosts.contains(host));
+            let promised = self.promised.iter().filter(move |(_, host)| is_touched(host));
+            let stored = hosts.iter().flat_map(|host| self.instances_on(host));
+            stored.map(|(id, _)| id).chain(promised.map(|(id, _)| id))
+        });
+        of_services.chain(on_hosts)
+    }
+
+    pub(super) fn joined(&self) -> Arc<Joined> {
         let joined =
             self.hosts().map(|(host, member)| (host.clone(), (member.role, member.facts.clone())));
-        let joined = Some(Arc::new(joined.collect()));
-        self.allocations_of(SpecIndex::new(self.specs.clone(), joined).into())
+        Arc::new(joined.collect())
+    }
+
+    /// Builds the index and the allocations from nothing.
+    pub(super) fn fresh_allocations(&self) -> Allocations {
+        self.allocations_of(SpecIndex::new(self.specs.clone(), Some(self.joined())).into())
     }
 
     fn allocations_of(&self, spec_index: Arc<SpecIndex>) -> Allocations {
@@ -55,16 +78,20 @@ impl ClusterState {
             allocations.record(id, instance.assigned_host.as_ref());
         }
         self.promised.iter().for_each(|(id, host)| allocations.record(id, host.as_ref()));
-        let unwanted = self.unwanted_under(&spec_index);
-        let everything =
-            self.has_freeze(|| Scope::Cluster).then(|| spec_index.specs.services.keys());
+        self.note_all(&mut allocations, &self.unwanted_under(&spec_index));
+        allocations
+    }
+
+    /// Records the standing of every service and host in a table that has none yet.
+    fn note_all(&self, allocations: &mut Allocations, unwanted: &BTreeSet<ServiceName>) {
+        let specs = allocations.spec_index.specs.clone();
+        let everything = self.has_freeze(|| Scope::Cluster).then(|| specs.services.keys());
         let frozen = self.freezes.keys().filter_map(Scope::service);
         let frozen = frozen.chain(everything.into_iter().flatten());
-        for service in self.service_states.keys().chain(&unwanted).chain(frozen) {
-            self.note_standing(&mut allocations, service, unwanted.contains(service));
+        for service in self.service_states.keys().chain(unwanted).chain(frozen) {
+            self.note_standing(allocations, service, unwanted.contains(service));
         }
-        self.hosts().for_each(|(host, _)| self.note_host(&mut allocations, host));
-        allocations
+        self.hosts().for_each(|(host, _)| self.note_host(allocations, host));
     }
 
     /// The host on which the instance takes capacity. A promised host counts before it is stored.
@@ -108,7 +135,11 @@ impl ClusterState {
         let uncounted = self.instances.keys().filter(|id| self.is_uncounted(id));
         let leftovers = self.instances.keys().map(|id| &id.service);
         let leftovers: BTreeSet<_> = leftovers.filter(|name| self.is_leftover(name)).collect();
+        let unusual = self.hosts().filter(|(_, member)| member.is_unusual());
+        let halted = self.service_states.iter().filter(|(_, state)| state.halted.is_some());
         let checks = [
+            (unusual.map(|(host, _)| host).eq(&self.unusual), "the unusual hosts"),
+            (halted.map(|(name, _)| name).eq(&self.halted), "the halted rollouts"),
             (self.unwanted == self.unwanted_under(&fresh.spec_index), "the unwanted services"),
             (uncounted.eq(&self.uncounted), "the uncounted instances"),
             (leftovers.into_iter().eq(&self.leftovers), "the deleted services that still run"),

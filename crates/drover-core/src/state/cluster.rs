@@ -68,6 +68,10 @@ pub struct ClusterState {
     pub unwanted: BTreeSet<ServiceName>,
     /// Services that a command has stopped.
     pub(super) stopped: OrdSet<ServiceName>,
+    /// Services whose rollout is halted.
+    pub halted: OrdSet<ServiceName>,
+    /// The hosts for which `Member::is_unusual` holds.
+    pub(super) unusual: OrdSet<HostName>,
     /// Services that still have instances, and no spec that Drover runs.
     pub leftovers: OrdSet<ServiceName>,
     /// Instances by their assigned host and by the host of their grant.
@@ -94,7 +98,7 @@ impl ClusterState {
         &self,
         service: &ServiceName,
         part: Part,
-    ) -> impl Iterator<Item = (&InstanceId, &Instance)> + use<'_> {
+    ) -> impl DoubleEndedIterator<Item = (&InstanceId, &Instance)> + use<'_> {
         let any = service.instance(0);
         self.instances.range(any.with(part, 0)..=any.with(part, u32::MAX))
     }
@@ -103,7 +107,7 @@ impl ClusterState {
     pub fn instances_of(
         &self,
         service: &ServiceName,
-    ) -> impl Iterator<Item = (&InstanceId, &Instance)> + use<'_> {
+    ) -> impl DoubleEndedIterator<Item = (&InstanceId, &Instance)> + use<'_> {
         self.part_of(service, Part::Main)
     }
 
@@ -173,6 +177,16 @@ impl ClusterState {
     /// The members whose daemons have been heard.
     pub fn hosts(&self) -> impl Iterator<Item = (&HostName, &Member)> + Clone {
         self.members.iter().filter(|(_, member)| member.has_joined())
+    }
+
+    /// The hosts whose records may call for a warning.
+    pub fn unusual_hosts(&self) -> impl Iterator<Item = (&HostName, &Member)> {
+        self.unusual.iter().filter_map(|host| self.members.get_key_value(host))
+    }
+
+    /// How many items `hosts` gives.
+    pub fn host_count(&self) -> usize {
+        self.allocations.spec_index.member_count()
     }
 
     pub fn host(&self, name: &HostName) -> Option<&Member> {

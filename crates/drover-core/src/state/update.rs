@@ -10,7 +10,7 @@ use imbl::OrdSet;
 use super::cluster::ClusterState;
 use super::dirty::Dirty;
 use super::jobs::toggle;
-use crate::protocol::{Instance, Key, Probe, Record, Revision, Roster, ServiceState};
+use crate::protocol::{Instance, Key, Member, Probe, Record, Revision, Roster, ServiceState};
 use crate::schedule::{Assignments, Reindexed, SharedHashMap};
 
 /// The most programs that hosts are asked to look for.
@@ -19,8 +19,10 @@ const MOST_PROGRAMS: usize = 1000;
 /// What a batch of writes has made stale in the indexes.
 #[derive(Default)]
 struct Stale {
-    /// The hosts, or all the specs, have changed, so the allocations are built anew.
+    /// All the specs have changed, so the allocations are built anew.
     everything: bool,
+    /// A host has joined, left or changed its capacity, or the cluster's freeze has changed.
+    members: bool,
     roster: bool,
     unwanted: bool,
     specs: BTreeSet<SpecId>,
@@ -28,6 +30,8 @@ struct Stale {
     hosts: Vec<HostName>,
     /// The instances that have gained or lost a promised host.
     promised: Vec<InstanceId>,
+    /// The instances whose records were written.
+    instances: Vec<InstanceId>,
 }
 
 impl ClusterState {
@@ -84,6 +88,7 @@ impl ClusterState {
                     if self.reassigns(&id, instance.as_ref()) {
                         self.reassigned = self.reassigned.max(written);
                     }
+                    stale.instances.push(id.clone());
                     self.set_instance(id, instance, dirty)
                 }
                 Key::Member(host) => {
@@ -91,10 +96,12 @@ impl ClusterState {
                     let member = record!(Member);
                     let both =
                         [member.as_ref().filter(|member| member.has_joined()), self.host(&host)];
-                    stale.everything |= differs(both, |member| (member.role, &member.facts));
+                    stale.members |= differs(both, |member| (member.role, &member.facts));
                     stale.roster |=
                         differs(both, |member| (member.role, &member.peer, member.accounted));
                     stale.hosts.push(host.clone());
+                    let is_unusual = both[0].is_some_and(Member::is_unusual);
+                    toggle_shared(&mut self.unusual, &host, is_unusual);
                     self.members.set(host, member);
                 }
                 Key::Attributes(host) => {
@@ -107,7 +114,7 @@ impl ClusterState {
                         None => dirty.everything(),
                     }
                     stale.services.extend(scope.service().cloned());
-                    stale.everything |= scope == Scope::Cluster;
+                    stale.members |= scope == Scope::Cluster;
                     if let Scope::Host(host) = &scope {
                         stale.hosts.push(host.clone());
                     }
@@ -137,9 +144,24 @@ impl ClusterState {
         }
         self.revision = revision;
         self.fold_chunks(&mut stale, dirty)?;
+        stale.instances.iter().for_each(|id| self.share_resources(id));
         self.update_allocations(&stale, dirty);
         self.update_roster(&stale, dirty);
         Ok(())
+    }
+
+    /// Has a grant use its spec's or a sibling's copy of its resources, if one of those is equal.
+    fn share_resources(&mut self, id: &InstanceId) {
+        let grant = self.instances.get(id).and_then(|instance| instance.grant.as_ref());
+        let Some(own) = grant.map(|grant| &grant.resolved.resources) else { return };
+        let of_spec = self.specs.services.get(&id.service).map(|spec| &spec.resources);
+        let of_sibling = || Some(&self.grants_of(&id.service).next()?.1.resolved.resources);
+        let is_equal = |other: &&_| *other == own;
+        let equal = of_spec.filter(is_equal).or_else(|| of_sibling().filter(is_equal)).cloned();
+        let grant = self.instances.get_mut(id).and_then(|instance| instance.grant.as_mut());
+        if let Some((grant, equal)) = grant.zip(equal) {
+            grant.resolved.resources = equal;
+        }
     }
 
     fn update_allocations(&mut self, stale: &Stale, dirty: &mut Dirty) {
@@ -147,12 +169,14 @@ impl ClusterState {
         if stale.everything {
             self.allocations = self.fresh_allocations();
             recounted = None;
-        } else if !stale.specs.is_empty() {
+        } else if stale.members || !stale.specs.is_empty() {
             let base = &self.allocations.spec_index;
-            let reindexed = Reindexed::new(base, self.specs.clone(), stale.specs.iter());
+            let members =
+                stale.members.then(|| (self.joined(), stale.hosts.iter().cloned().collect()));
+            let reindexed =
+                Reindexed::with_members(base, self.specs.clone(), stale.specs.iter(), members);
             recounted = recounted.zip(reindexed.touched_since(base)).map(|(mut ids, touched)| {
-                let instances = touched.iter().flat_map(|service| self.instances_of(service));
-                ids.extend(instances.map(|(id, _)| id.clone()));
+                ids.extend(self.instances_touched_by(touched).cloned());
                 ids
             });
             self.allocations = self.allocations_after(&reindexed);
@@ -190,8 +214,13 @@ impl ClusterState {
             }
         }
         if stale.roster || stale.everything || !stale.specs.is_empty() {
-            let voters = self.hosts().filter(|(_, member)| member.role.votes());
-            let controls: Vec<_> = voters.map(|(_, member)| member.peer.clone()).collect();
+            let controls = match self.roster.as_ref().filter(|_| !stale.roster) {
+                Some(roster) => roster.controls.clone(),
+                None => {
+                    let voters = self.hosts().filter(|(_, member)| member.role.votes());
+                    voters.map(|(_, member)| member.peer.clone()).collect()
+                }
+            };
             let programs = self.allocations.spec_index.references.programs();
             let programs = Arc::new(programs.take(MOST_PROGRAMS).cloned().collect());
             let roster = (!controls.is_empty()).then(|| Roster {
@@ -218,6 +247,7 @@ impl ClusterState {
         let before = self.service_states.set(service.clone(), record).unwrap_or_default();
         let after = self.service_state(&service);
         let is_stopped = after.is_stopped();
+        let is_halted = after.halted.is_some();
         let is_probing = matches!(after.probe, Probe::Running(_) | Probe::Watching(_));
         stale.unwanted |= before.is_stopped() != is_stopped;
         stale.services.push(service.clone());
@@ -227,6 +257,7 @@ impl ClusterState {
         }
         self.mark_service_dirty(&service, dirty);
         toggle_shared(&mut self.stopped, &service, is_stopped);
+        toggle_shared(&mut self.halted, &service, is_halted);
         toggle(&mut self.probing, service, is_probing);
     }
 

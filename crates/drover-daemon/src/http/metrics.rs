@@ -52,6 +52,8 @@ pub async fn ready(request: RequestContext) -> Reply {
     }
 }
 
+/// Prometheus's text format. `prometheus-client` writes only OpenMetrics, which names counters
+/// otherwise, and `prometheus` leaves out a family that has no series.
 #[derive(Default)]
 struct Text(String);
 
@@ -97,15 +99,15 @@ impl Text {
     }
 
     fn hosts(&mut self, cluster: &Inspector<'_>) {
-        let hosts: Vec<_> = cluster.host_states().collect();
+        let absent: Vec<_> = cluster.absent_hosts().collect();
+        let up = (HostState::Up, cluster.host_count() - absent.len());
         self.by_state(
             "hosts",
             "Hosts by state.",
             "up restarting silent lost fencing fenced",
-            hosts.iter().map(|(_, state, _)| (*state, 1)),
+            absent.iter().map(|(_, state, _)| (*state, 1)).chain([up]),
         );
-        let down =
-            hosts.iter().filter(|(_, state, is_cordoned)| *state != HostState::Up && !is_cordoned);
+        let down = absent.iter().filter(|(.., is_cordoned)| !is_cordoned);
         self.family(
             "host_down",
             "Up to 100 hosts that are down unplanned.",

@@ -48,7 +48,7 @@ pub async fn pump<T: DeserializeOwned>(
     deliver: impl Fn(T),
 ) -> io::Result<()> {
     let (reader, mut writer) = tokio::io::split(stream);
-    let mut reader = BufReader::with_capacity(2048, reader);
+    let mut reader = BufReader::with_capacity(512, reader);
     let receive = async {
         loop {
             deliver(read(&mut reader).await?);

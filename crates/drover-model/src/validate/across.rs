@@ -46,9 +46,10 @@ impl Specs {
 
     /// Like `validation_errors`, for specs that were sound until the `changed` ones were put or
     /// removed. If only services were put, it skips the checks that they cannot fail.
+    /// `most_instances` must be at least the number of instances before the change.
     pub fn validation_errors_since<'a>(
         &self,
-        before: &Self,
+        most_instances: u64,
         changed: impl Iterator<Item = &'a SpecId>,
     ) -> Vec<ValidationError> {
         let services = changed.map(|id| self.services.get(id.service()?));
@@ -61,14 +62,11 @@ impl Specs {
         if any(&|service| !service.groups.is_empty()) {
             audit.nesting();
         }
-        let may_grow = |service: &Service| {
-            let old = before.services.get(&service.name);
-            service.topology == Topology::Span
-                || old.is_none_or(|old| {
-                    old.topology == Topology::Span || old.target() < service.target()
-                })
+        let most = |service: &&Service| match service.topology {
+            Topology::Span => self.hosts.len().max(service.placement.hosts.len()) as u64,
+            _ => service.target().into(),
         };
-        if any(&may_grow) {
+        if most_instances.saturating_add(services.iter().map(most).sum()) > MOST_INSTANCES {
             audit.total();
         }
         if any(&claims_anything) {

@@ -29,7 +29,7 @@ fn a_changed_service_breaks_the_same_rules_as_in_a_check_of_all() {
         let put = read(change);
         let ids: Vec<_> = put.iter().map(Spec::id).collect();
         let after: Specs = before.iter().chain(put).collect();
-        let found = after.validation_errors_since(&before, ids.iter());
+        let found = after.validation_errors_since(u64::MAX, ids.iter());
         assert!(!found.is_empty(), "{change}");
         assert_eq!(found, after.validation_errors(), "{change}");
     }

@@ -51,7 +51,7 @@ fn each_instance_gets_storage_under_names_that_never_change() {
 fn what_drover_fills_in_is_refused_from_the_api() {
     let specs = specs(SPECS);
     let mut service = specs.services.values().next().unwrap().clone();
-    service.resources = tailored(&specs, 0);
+    service.resources = tailored(&specs, 0).into();
     let copy = r#"{"name": "copy", "sync": {"path": "/a", "peers": [["h2", "192.0.2.2"]]}}"#;
     service.resources.push(serde_json::from_str(copy).unwrap());
     let said: Vec<_> =

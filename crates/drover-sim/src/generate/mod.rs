@@ -104,7 +104,7 @@ pub fn generate(seed: u64) -> Scenario {
         let host = Some(Target::Named(dice.hosts[count - 1].clone()));
         let service = Some(dice.services[0].name.clone());
         at = 2000;
-        let findable = dice.services[0].placement == Placement::default()
+        let findable = *dice.services[0].placement == Placement::default()
             && dice.services[0].needs.is_empty()
             && dice.services[0].topology == Topology::Failover
             && dice.services[0].replicas.is_none();

@@ -1,7 +1,7 @@
 //! Checks that what the controller keeps up to date piece by piece equals what it would build anew.
 
 use drover_core::{Census, Outlook, Totals};
-use drover_model::Status;
+use drover_model::{HostState, Status};
 
 use crate::machine;
 use crate::oracle::liveness;
@@ -30,7 +30,12 @@ pub fn audit(sim: &mut Simulation<'_>, status: &Status) {
     if census.totals != expected || cluster.service_count() != status.services.len() {
         errors.push(format!("the census has {:?}, and the status {expected:?}", census.totals));
     }
-    let (revision, _) = cluster.stamp();
+    let (revision, absent) = cluster.stamp();
+    let states = status.hosts.iter().map(|host| (host.name.clone(), host.state));
+    let expected: Vec<_> = states.filter(|(_, state)| *state != HostState::Up).collect();
+    if absent != expected || cluster.host_count() != status.hosts.len() {
+        errors.push(format!("the absent hosts are given as {absent:?}, and are {expected:?}"));
+    }
     if std::mem::replace(&mut caches.checked_revision, revision) != revision {
         errors.extend(cluster.index_errors());
     }

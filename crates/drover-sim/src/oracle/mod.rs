@@ -114,7 +114,7 @@ impl Oracle {
     }
 
     pub fn resources_of(&self, service: &ServiceName) -> Vec<Resource> {
-        self.spec(service).map(|spec| spec.resources.clone()).unwrap_or_default()
+        self.spec(service).map(|spec| spec.resources.to_vec()).unwrap_or_default()
     }
 }
 

@@ -250,6 +250,18 @@ impl Trial {
         });
     }
 
+    /// Waits until each control host is back at about its idle load, as after all have dialled it.
+    fn wait_until_idle(&self, percent_of_core: f64) {
+        let used = || self.controls.each_ref().map(Control::cpu_seconds);
+        let is_idle = |(before, after): (f64, f64)| after - before < percent_of_core / 50.0 + 0.03;
+        sleep(self.fail_after * 2);
+        wait_until("the control hosts are idle", || {
+            let before = used();
+            sleep(Duration::from_secs(1));
+            before.into_iter().zip(used()).all(is_idle)
+        });
+    }
+
     /// From `fail_after` after their last heartbeat to the last start of what they ran.
     fn cut(&self, hosts: Range<usize>) -> f64 {
         hosts.clone().for_each(|host| drop(self.hosts[host].send(Blow::PowerCut)));
@@ -332,6 +344,7 @@ impl Trial {
             figures.peak_memory.max(self.leader().meter("daemon").mebibytes("VmHWM"));
 
         self.controls.iter().for_each(|control| control.signal("CONT"));
+        self.wait_until_idle(figures.idle_percent_of_core);
         self.settle();
         figures.takeover_under_load = self.cut_during_mass_start(TAKEOVERS);
 

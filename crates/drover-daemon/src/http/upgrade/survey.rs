@@ -123,7 +123,7 @@ impl<'a> Survey<'a> {
                 let address = known.and_then(|host| host.addresses.first().copied());
                 self.specs.render(&aimed, &service.name.instance(*number), host, address)
             };
-            for resource in host.as_ref().map_or_else(|| aimed.resources.clone(), render) {
+            for resource in host.as_ref().map_or_else(|| aimed.resources.to_vec(), render) {
                 let Some(Container { image, engine, .. }) = container(&resource) else { continue };
                 let comparison = ImageComparison {
                     service: service.name.clone(),

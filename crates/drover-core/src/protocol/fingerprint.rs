@@ -1,0 +1,42 @@
+//! Identifies a request by its content, so that its key cannot be used for anything else.
+
+use drover_model::{Operation, Spec, Submission, digest};
+
+/// A submission with its fingerprint. That takes long for a large apply, so the caller makes this
+/// before the submission reaches the controller's loop.
+#[derive(Debug)]
+pub struct Fingerprinted {
+    pub(crate) submission: Submission,
+    pub(crate) fingerprint: String,
+}
+
+impl From<Submission> for Fingerprinted {
+    fn from(submission: Submission) -> Self {
+        Self { fingerprint: fingerprint(&submission), submission }
+    }
+}
+
+/// A digest of the request. Anyone who can see the job sees it, so secret values are left out.
+fn fingerprint(submission: &Submission) -> String {
+    let content = match &submission.operation {
+        Operation::Apply { specs } => {
+            let versions: Vec<_> = specs.iter().map(version_as_stored).collect();
+            serde_json::to_vec(&(versions, &submission.options))
+        }
+        operation => serde_json::to_vec(&(operation, &submission.options)),
+    };
+    format!("{:016x}", digest(&content.unwrap_or_default()))
+}
+
+/// The spec's version without its status, which is not stored and changes after an adoption.
+fn version_as_stored(spec: &Spec) -> String {
+    match spec {
+        Spec::Service(service) if service.status.is_some() => {
+            let mut service = service.clone();
+            service.status = None;
+            Spec::Service(service).version()
+        }
+        Spec::Secret(secret) => format!("{} {}", secret.name, spec.version()),
+        _ => spec.version(),
+    }
+}

@@ -1,0 +1,138 @@
+//! A part of a spec that its copies share, and that takes no memory while it has its default.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::{Deref, DerefMut};
+use std::sync::{Arc, LazyLock};
+
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::{Amounts, Commands, Placement, Resource, Rollout};
+
+/// Reads and writes as a plain `T`. A write to one copy leaves the others as they are.
+#[derive(Clone, Default)]
+pub struct Shared<T>(Option<Arc<T>>);
+
+/// A type whose default value is kept once, for all who have it.
+pub trait Shareable: Clone + Default + PartialEq + 'static {
+    fn default_value() -> &'static Self;
+}
+
+macro_rules! shareable {
+    ($($type:ty),*) => {$(
+        impl Shareable for $type {
+            fn default_value() -> &'static Self {
+                static DEFAULT: LazyLock<$type> = LazyLock::new(Default::default);
+                &DEFAULT
+            }
+        }
+    )*};
+}
+
+shareable!(Amounts, Commands, Placement, Rollout, Vec<Resource>);
+
+impl<T: Shareable> Shared<T> {
+    /// The value to change, unless it is the default, which has nothing in it to change.
+    pub(crate) fn given_mut(&mut self) -> Option<&mut T> {
+        self.0.as_mut().map(Arc::make_mut)
+    }
+}
+
+impl<T: Shareable> Deref for Shared<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.0.as_deref().unwrap_or_else(|| T::default_value())
+    }
+}
+
+impl<T: Shareable> DerefMut for Shared<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        Arc::make_mut(self.0.get_or_insert_default())
+    }
+}
+
+impl<T: Shareable> From<T> for Shared<T> {
+    fn from(value: T) -> Self {
+        Self((value != *T::default_value()).then(|| Arc::new(value)))
+    }
+}
+
+impl<T: Shareable> PartialEq for Shared<T> {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq::<T>(&**self, &**other) || **self == **other
+    }
+}
+
+impl<T: Shareable + FromIterator<I>, I> FromIterator<I> for Shared<T> {
+    fn from_iter<A: IntoIterator<Item = I>>(items: A) -> Self {
+        T::from_iter(items).into()
+    }
+}
+
+impl<'a, T: Shareable> IntoIterator for &'a Shared<T>
+where
+    &'a T: IntoIterator,
+{
+    type Item = <&'a T as IntoIterator>::Item;
+    type IntoIter = <&'a T as IntoIterator>::IntoIter;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.deref().into_iter()
+    }
+}
+
+impl<T: Shareable + fmt::Debug> fmt::Debug for Shared<T> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.deref().fmt(out)
+    }
+}
+
+impl<T: Shareable + Serialize> Serialize for Shared<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.deref().serialize(serializer)
+    }
+}
+
+impl<'de, T: Shareable + Deserialize<'de>> Deserialize<'de> for Shared<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        T::deserialize(deserializer).map(Self::from)
+    }
+}
+
+impl<T: JsonSchema> JsonSchema for Shared<T> {
+    fn inline_schema() -> bool {
+        T::inline_schema()
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        T::schema_name()
+    }
+
+    fn schema_id() -> Cow<'static, str> {
+        T::schema_id()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        T::json_schema(generator)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Amount;
+
+    #[test]
+    fn a_write_shows_in_one_copy_only() {
+        let blank = Shared::<Amounts>::default();
+        let mut first = blank.clone();
+        first.insert("cpu".into(), Amount::whole(1));
+        let mut second = first.clone();
+        assert!(std::ptr::eq::<Amounts>(&*first, &*second));
+        second.clear();
+        assert_eq!([blank.len(), first.len(), second.len()], [0, 1, 0]);
+        assert!(second == blank && first != blank);
+    }
+}
