@@ -323,5 +323,5 @@ impl Guard {
 }
 
 fn watchdog_of(lease_state: &LeaseState) -> Option<&Watchdog> {
-    lease_state.leased_instance.order.lease.as_ref()?.watchdog.as_ref()
+    lease_state.leased_instance.order.lease.as_ref()?.watchdog.as_deref()
 }

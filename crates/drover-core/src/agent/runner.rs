@@ -714,7 +714,7 @@ impl Runner {
             service: order.instance.service.clone(),
             phase,
             ending: *ending,
-            fault: unrecorded.or(fault.clone()),
+            fault: unrecorded.or(fault.clone()).map(Box::new),
             restarts: *restarts,
             guarded: guarded.clone(),
             served: *served,
@@ -727,7 +727,7 @@ impl Runner {
             held: held.clone(),
             migrated: *migrated,
             follows: self.follows(),
-            unchecked: self.persisted.findings.unchecked(),
+            unchecked: self.persisted.findings.unchecked().map(Box::new),
             runs: self.persisted.findings.runs.clone(),
             uncopied: if phase == Phase::Stopped {
                 self.persisted.findings.uncopied(&order.resources)

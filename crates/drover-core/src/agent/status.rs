@@ -39,7 +39,7 @@ impl Agent {
             let reason = match (seen.ending, seen.fault) {
                 (Some(Ending::LeaseLapsed), _) => "its lease ran out".to_owned(),
                 _ if let Some(doubt) = seen.unchecked.filter(|_| state == State::Unknown) => {
-                    Reason::Unchecked(doubt).to_string()
+                    Reason::Unchecked(*doubt).to_string()
                 }
                 (_, Some(fault)) if seen.phase != Phase::Up => fault.to_string(),
                 _ if let Some((name, Err(failure))) =

@@ -32,6 +32,8 @@ pub struct FailureDetector {
     pub(super) fail_after: Duration,
     pub(super) started: Moment,
     pub(super) listening_since: Moment,
+    /// Until then, hosts may still send heartbeats at the pace of an earlier `fail_after`.
+    old_pace_until: Moment,
     last_turn: Moment,
     /// A majority of control hosts, this one included, are in touch.
     pub connected: bool,
@@ -69,6 +71,7 @@ impl FailureDetector {
             fail_after,
             started: now,
             listening_since: now,
+            old_pace_until: now,
             last_turn: now,
             connected: false,
             leader_heard: (0, now),
@@ -153,8 +156,16 @@ impl FailureDetector {
     /// back.
     pub(super) fn deadline(&self, since: Moment) -> Moment {
         let wave = self.returns.front().filter(|_| self.returns.len() == WAVE);
-        wave.map_or(since, |began| since.max(*began).min(since + self.fail_after * LONGEST_WAVE))
-            + self.fail_after
+        let longest = since + self.fail_after * LONGEST_WAVE;
+        let since = wave.map_or(since, |began| since.max(*began).min(longest));
+        self.old_pace_until.max(since + self.fail_after)
+    }
+
+    /// A host may learn of a shorter `fail_after` only from the answer to its next heartbeat, so it
+    /// gets the time of two at the old pace.
+    pub(super) fn set_fail_after(&mut self, fail_after: Duration, now: Moment) {
+        let old = std::mem::replace(&mut self.fail_after, fail_after);
+        self.old_pace_until = self.old_pace_until.max(now + old * 2 / 5);
     }
 
     fn note_return(&mut self, host: &HostName, now: Moment) {
@@ -294,5 +305,14 @@ mod tests {
         assert_eq!(deadline_after(WAVE - 1, 105), at(110));
         assert_eq!(deadline_after(1, 106), at(115));
         assert_eq!(deadline_after(WAVE, 999), at(210));
+    }
+
+    #[test]
+    fn a_host_is_not_missed_between_two_heartbeats_of_an_earlier_pace() {
+        let at = |seconds| Moment(Duration::from_secs(seconds));
+        let mut detector =
+            FailureDetector::new("me".parse().unwrap(), Duration::from_secs(60), at(0));
+        detector.set_fail_after(Duration::from_secs(3), at(100));
+        assert_eq!([100, 130].map(|since| detector.deadline(at(since))), [at(124), at(133)]);
     }
 }

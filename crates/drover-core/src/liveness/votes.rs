@@ -54,8 +54,10 @@ impl FailureDetector {
             roster.controls.iter().filter(|peer| in_touch(&peer.name)).count() >= roster.majority();
         let fail_after = roster.settings.fail_after();
         let is_retimed = fail_after != self.fail_after;
+        if is_retimed {
+            self.set_fail_after(fail_after, now);
+        }
         if !connected || !self.connected || is_retimed {
-            self.fail_after = fail_after;
             self.next_scan = now;
             self.restart_timers(now);
         }

@@ -132,7 +132,7 @@ pub struct Observation {
     pub service: ServiceName,
     pub phase: Phase,
     pub ending: Option<Ending>,
-    pub fault: Option<Fault>,
+    pub fault: Option<Box<Fault>>,
     pub restarts: u32,
     /// The lease that the guard enforces.
     pub guarded: Option<Lease>,
@@ -157,7 +157,7 @@ pub struct Observation {
     pub follows: Option<Epoch>,
     /// The check that could not run, while the state of its resource is unknown.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub unchecked: Option<Fault>,
+    pub unchecked: Option<Box<Fault>>,
     /// How the last scheduled run of each resource ended, once one has.
     #[serde(default, skip_serializing_if = "is_default")]
     pub runs: BTreeMap<ResourceName, Result<(), Failure>>,
@@ -271,5 +271,5 @@ pub struct Lease {
     /// New with each change, so that an old report cannot confirm a new lease.
     pub serial: Serial,
     pub length: Span,
-    pub watchdog: Option<Watchdog>,
+    pub watchdog: Option<Box<Watchdog>>,
 }

@@ -29,7 +29,7 @@ impl<'a> Inspector<'a> {
         let granted = state.every_part_of(name).filter_map(|(_, instance)| instance.grant.as_ref());
         let recent = granted.filter_map(|grant| {
             let fault = snapshot.seen(&grant.host, grant.epoch)?.fault.clone()?;
-            Some(HostFault { host: grant.host.clone(), fault })
+            Some(HostFault { host: grant.host.clone(), fault: *fault })
         });
         let mut failures = service.summary.failures.clone();
         failures.extend(recent.filter(|host_fault| !service.summary.failures.contains(host_fault)));

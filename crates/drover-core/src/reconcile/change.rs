@@ -463,7 +463,7 @@ impl Change<'_, '_> {
                     .is_some_and(|member| member.leaving.is_some()) => {}
             Proof::GaveUp(fault) => self.mark(grant, fault),
             Proof::StoppedLocally => self.service_state.take_down(Wanted::Stopped),
-            _ => failed_stop.into_iter().for_each(|fault| self.mark(grant, fault)),
+            _ => failed_stop.into_iter().for_each(|fault| self.mark(grant, *fault)),
         }
         self.tell_done(host, false);
         let target = grant.directives.migrate_to.as_ref()?;

@@ -113,7 +113,7 @@ pub fn decide_alone(
             if fences && !snapshot.power_methods(host).is_empty() {
                 loss::fence(context, grant)
             } else {
-                wait(Reason::Stuck(host.clone(), fault.clone()))
+                wait(Reason::Stuck(host.clone(), *fault.clone()))
             }
         }
         _ if !snapshot.detector.connected && snapshot.host_state(host) == HostState::Silent => {
@@ -121,7 +121,7 @@ pub fn decide_alone(
         }
         _ if snapshot.detector.awaits(host) => wait(Reason::AwaitsHost(host.clone())),
         _ if snapshot.host_state(host) == HostState::Fencing => wait(Reason::Fencing(host.clone())),
-        Some((Phase::Unrecorded, fault)) => wait(Reason::Stuck(host.clone(), fault.clone())),
+        Some((Phase::Unrecorded, fault)) => wait(Reason::Stuck(host.clone(), *fault.clone())),
         _ => granted(context, id, instance, grant, spec),
     }
 }
@@ -342,13 +342,13 @@ fn running(context: &ServiceContext<'_>, id: &InstanceId, grant: &Grant) -> Deci
         (Some(Phase::Failing | Phase::Up), _) if !held.is_empty() => {
             Reason::Held(held.into_iter().collect())
         }
-        (Some(Phase::Restarting), Some(fault)) => Reason::Restarting(host.clone(), fault),
+        (Some(Phase::Restarting), Some(fault)) => Reason::Restarting(host.clone(), *fault),
         (Some(Phase::Failing), Some(fault))
             if may_act && seen.is_some_and(|seen| seen.exhausted) =>
         {
-            exhausted(context, host, fault)
+            exhausted(context, host, *fault)
         }
-        (Some(Phase::Failing), Some(fault)) => Reason::Failing(fault),
+        (Some(Phase::Failing), Some(fault)) => Reason::Failing(*fault),
         (Some(Phase::Up), _) | (None, _)
             if context.snapshot.host_state(host) == HostState::Silent && grant.up =>
         {
@@ -358,7 +358,7 @@ fn running(context: &ServiceContext<'_>, id: &InstanceId, grant: &Grant) -> Deci
             Reason::Following(primary.clone())
         }
         (Some(Phase::Up), _) if let Some(doubt) = seen.and_then(|seen| seen.unchecked.clone()) => {
-            Reason::Unchecked(doubt)
+            Reason::Unchecked(*doubt)
         }
         (Some(Phase::Up), _) if !degraded.is_empty() => Reason::OptionalDown(degraded),
         (Some(Phase::Up), _) => Reason::Healthy,

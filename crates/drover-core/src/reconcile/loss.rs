@@ -24,7 +24,7 @@ pub fn proof(
             (Some(Ending::LeaseLapsed), _) => Proof::StoppedByLease,
             (Some(Ending::Done), _) => Proof::Done,
             (Some(Ending::Operator), _) => Proof::StoppedLocally,
-            (Some(Ending::Failed), Some(fault)) => Proof::GaveUp(fault.clone()),
+            (Some(Ending::Failed), Some(fault)) => Proof::GaveUp(*fault.clone()),
             _ => Proof::Reported,
         });
     }

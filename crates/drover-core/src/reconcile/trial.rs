@@ -196,7 +196,7 @@ impl Change<'_, '_> {
         let id = self.id;
         let Some(trial) = trial(context) else { return };
         let Some(seen) = snapshot.seen(&grant.host, grant.epoch) else { return };
-        let Some(fault) = snapshot.exhaustion(id, grant).or(seen.fault.as_ref()) else { return };
+        let Some(fault) = snapshot.exhaustion(id, grant).or(seen.fault.as_deref()) else { return };
         if !pinning::is_current(context, id, grant)
             || !snapshot.state.may_act_on(id, Some(&grant.host))
         {
@@ -271,7 +271,7 @@ impl Change<'_, '_> {
             let due =
                 snapshot.resolved(&snapshot.state.specs, spec, &grant.actor(self.id), &grant.host);
             let stuck = seen.filter(|seen| seen.phase == Phase::Stuck);
-            grant.resolved.take_stops(&due, stuck.and_then(|seen| seen.fault.as_ref()));
+            grant.resolved.take_stops(&due, stuck.and_then(|seen| seen.fault.as_deref()));
         }
     }
 }

@@ -532,6 +532,13 @@ impl<'a, L: Live> Feasibility<'a, L> {
 }
 
 impl Allocations {
+    /// Whether the host has no barrier of its own. This is much quicker than `Feasibility::is_open`.
+    pub(super) fn is_open_to_all(&self, host: u32) -> bool {
+        !(self.closed.contains_key(&host)
+            || self.barred.contains_key(&host)
+            || self.conditions.contains_key(&host))
+    }
+
     /// A rule that names a stopped service is ignored, except a hard `requires`: that keeps the
     /// follower on the stopped service's assigned host, where it waits.
     pub(super) fn is_in_force(&self, constraint: &Constraint) -> bool {

@@ -134,7 +134,11 @@ impl Question {
             let feasibility = allocations.feasibility(*service);
             let policy = policy_of(allocations, *service);
             let present: Vec<u32> = wanted.iter().filter_map(|(_, stay)| *stay).collect();
-            let usable = |host: &u32| !service_info.is_span && feasibility.is_open(*host);
+            let is_ordinary = feasibility.is_ordinary();
+            let is_open = |host| {
+                (is_ordinary && allocations.is_open_to_all(host)) || feasibility.is_open(host)
+            };
+            let usable = |host: &u32| !service_info.is_span && is_open(*host);
             let kept: BTreeSet<u32> =
                 present.iter().copied().filter(|host| !usable(host)).collect();
             let ranked = policy == Policy::Order;
@@ -144,7 +148,7 @@ impl Question {
                 pools.push(Pool { hosts, ranked });
                 pools.len() - 1
             };
-            let pool = if kept.is_empty() && !service_info.is_span && feasibility.is_ordinary() {
+            let pool = if kept.is_empty() && !service_info.is_span && is_ordinary {
                 *shared.entry((service_info.pool, ranked)).or_insert_with(add_pool)
             } else {
                 add_pool()

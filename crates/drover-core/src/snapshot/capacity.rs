@@ -59,7 +59,7 @@ impl<'a> Snapshot<'a> {
             // A request that the agent has yet to serve may give the resource another try.
             let is_final = seen.exhausted
                 && grant.directives.requests.iter().all(|(serial, _)| *serial <= seen.served);
-            seen.fault.as_ref().filter(|_| is_final)
+            seen.fault.as_deref().filter(|_| is_final)
         })
     }
 

@@ -28,9 +28,14 @@ impl<'a> Snapshot<'a> {
         };
         let lease = match takeover.filter(|_| !self.state.head.leases_suspended) {
             Some(Takeover::Lease) => Some(lease(None)),
-            Some(Takeover::Fence) => {
-                specs.hosts.get(host).and_then(Host::watchdog).cloned().map(Some).map(lease)
-            }
+            Some(Takeover::Fence) => specs
+                .hosts
+                .get(host)
+                .and_then(Host::watchdog)
+                .cloned()
+                .map(Box::new)
+                .map(Some)
+                .map(lease),
             None => None,
         };
         // A frozen instance does not fail over, so the end of a lease would only stop it.

@@ -2,6 +2,7 @@
 //!
 //! Every message goes on every link. The core tolerates duplicates.
 
+use std::hash::{BuildHasher, RandomState};
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,12 +11,16 @@ use drover_core::{Down, Roster, Up};
 use drover_model::{HostName, Peer};
 use tokio::io::AsyncWriteExt;
 use tokio::runtime::Handle;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::task::AbortHandle;
+use tokio::time::sleep;
 
 use super::frame::{self, Frame};
 use super::keepalive::Keepalive;
 use crate::state_dir::Tls;
+
+/// After a change of `fail_after`, links are dialled again within this many times the new value.
+const REDIAL_SPREAD: u32 = 20;
 
 type Deliver = Arc<dyn Fn(HostName, Down) + Send + Sync>;
 
@@ -23,7 +28,6 @@ type Deliver = Arc<dyn Fn(HostName, Down) + Send + Sync>;
 struct Route {
     control: Peer,
     address: IpAddr,
-    fail_after: Duration,
 }
 
 struct Link {
@@ -46,6 +50,7 @@ pub struct Uplinks {
     /// The runtime that serves the links.
     runtime: Handle,
     keepalive: Option<Keepalive>,
+    fail_after: watch::Sender<Duration>,
 }
 
 impl Uplinks {
@@ -61,6 +66,7 @@ impl Uplinks {
             links: Vec::new(),
             runtime: Handle::current(),
             keepalive: None,
+            fail_after: watch::Sender::default(),
         }
     }
 
@@ -70,17 +76,13 @@ impl Uplinks {
     }
 
     pub fn follow(&mut self, roster: Option<&Roster>) {
+        if let Some(new) = roster.map(|roster| roster.settings.fail_after()) {
+            self.fail_after.send_if_modified(|old| std::mem::replace(old, new) != new);
+        }
         let mut routes = Vec::new();
-        for (control, roster) in
-            roster.iter().flat_map(|roster| roster.controls.iter().map(move |peer| (peer, roster)))
-        {
+        for control in roster.iter().flat_map(|roster| &roster.controls) {
             let addresses = control.addresses.iter().filter(|_| control.id != self.me.id);
-            let fail_after = roster.settings.fail_after();
-            routes.extend(addresses.map(|&address| Route {
-                control: control.clone(),
-                address,
-                fail_after,
-            }));
+            routes.extend(addresses.map(|&address| Route { control: control.clone(), address }));
         }
         self.links.retain(|link| routes.contains(&link.route));
         routes.retain(|route| self.links.iter().all(|link| link.route != *route));
@@ -90,6 +92,7 @@ impl Uplinks {
                 self.me.clone(),
                 self.tls.clone(),
                 route.clone(),
+                self.fail_after.subscribe(),
                 outgoing,
                 self.deliver.clone(),
             ));
@@ -100,11 +103,11 @@ impl Uplinks {
     pub fn send(&self, message: &Up) {
         let frame = frame::encode(message);
         self.links.iter().for_each(|link| drop(link.queue.try_send(frame.clone())));
-        if let (Up::Votes(votes), Some(keepalive), Some(first)) =
-            (message, &self.keepalive, self.links.first())
+        if let (Up::Votes(votes), Some(keepalive)) = (message, &self.keepalive)
+            && !self.links.is_empty()
         {
             let queues = self.links.iter().map(|link| link.queue.clone()).collect();
-            keepalive.voted(votes, queues, first.route.fail_after);
+            keepalive.voted(votes, queues, *self.fail_after.borrow());
         }
     }
 }
@@ -113,22 +116,38 @@ async fn keep(
     me: Peer,
     tls: Tls,
     route: Route,
+    mut setting: watch::Receiver<Duration>,
     mut outgoing: mpsc::Receiver<Frame>,
     deliver: Deliver,
 ) {
-    // TCP backs off exponentially, so after a blip a new connection is heard sooner than the old.
-    let patience = (route.fail_after / 2).max(Duration::from_millis(300));
     loop {
+        let fail_after = *setting.borrow_and_update();
+        // TCP backs off exponentially, so after a blip a new connection is heard sooner than the old.
+        let patience = (fail_after / 2).max(Duration::from_millis(300));
         if let Ok(mut stream) = tls.dial(&route.control, route.address, true, patience).await
             && stream.write_all(&frame::encode(&me)).await.is_ok()
             && stream.flush().await.is_ok()
         {
-            let _ = frame::pump(stream, &mut outgoing, |message| {
-                deliver(route.control.name.clone(), message)
-            })
-            .await;
+            let deliver = |message| deliver(route.control.name.clone(), message);
+            tokio::select! {
+                _ = frame::pump(stream, &mut outgoing, deliver) => {}
+                () = outdated(&mut setting) => continue,
+            }
         }
         while outgoing.try_recv().is_ok() {}
-        tokio::time::sleep((route.fail_after / 10).min(Duration::from_secs(1))).await;
+        let pause = (fail_after / 10).min(Duration::from_secs(1));
+        sleep(pause / 2 + some_part_of(pause)).await;
     }
+}
+
+/// Ends some time after `fail_after` has changed. If thousands of hosts gave up their links at once,
+/// some would not be back before they were lost.
+async fn outdated(setting: &mut watch::Receiver<Duration>) {
+    _ = setting.changed().await;
+    let spread = *setting.borrow() * REDIAL_SPREAD;
+    sleep(some_part_of(spread)).await;
+}
+
+fn some_part_of(time: Duration) -> Duration {
+    time / 1000 * (RandomState::new().hash_one(()) % 1000) as u32
 }
