@@ -99,7 +99,8 @@ pub fn send_up(sim: &mut Simulation<'_>, from: Id, message: Up, from_guard: bool
 
 pub fn send_down(sim: &mut Simulation<'_>, from: Id, agent: &HostName, message: Down) {
     let name = sim.machines[from].name().clone();
-    let to = sim.ids[agent];
+    // A garbled relay may name any host, and a daemon has no link to one that does not exist.
+    let Some(&to) = sim.ids.get(agent) else { return };
     if to == from {
         return machine::tell_daemon(sim, to, Duration::ZERO, Input::Down { from: name, message });
     }

@@ -103,7 +103,8 @@ fn garble(seed: u64) {
     scenario.heal = false;
     let garble = move |message: &mut serde_json::Value| {
         // Heartbeats and votes are many and plain.
-        let is_rich = message.get("orders").or(message.get("report")).is_some();
+        let is_rich =
+            ["orders", "order_changes", "report"].iter().any(|key| message.get(key).is_some());
         if dice.below(if is_rich { 3 } else { 200 }) == 0 {
             dice.json(message);
         }
