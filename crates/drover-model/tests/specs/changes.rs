@@ -17,6 +17,8 @@ fn a_changed_service_breaks_the_same_rules_as_in_a_check_of_all() {
     let read = |text: &str| super::read(text).unwrap().specs;
     let before: Specs = read(SOUND).into_iter().collect();
     assert_eq!(before.validation_errors(), []);
+    let instances_before =
+        before.services.values().map(|service| u64::from(service.target())).sum();
     for change in [
         "{kind: Service, name: db, after: [app]}",
         "{kind: Service, name: new, after: [absent]}",
@@ -29,7 +31,7 @@ fn a_changed_service_breaks_the_same_rules_as_in_a_check_of_all() {
         let put = read(change);
         let ids: Vec<_> = put.iter().map(Spec::id).collect();
         let after: Specs = before.iter().chain(put).collect();
-        let found = after.validation_errors_since(u64::MAX, ids.iter());
+        let found = after.validation_errors_since(instances_before, ids.iter());
         assert!(!found.is_empty(), "{change}");
         assert_eq!(found, after.validation_errors(), "{change}");
     }
