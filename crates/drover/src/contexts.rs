@@ -41,7 +41,7 @@ impl Contexts {
 
     pub fn find(&self, name: &str) -> Result<&Remote, Error> {
         let unknown = || {
-            Error::unknown("context", name, self.all.keys().map(String::as_str))
+            Error::not_found("context", name, self.all.keys().map(String::as_str))
                 .or_see("drover context ls")
         };
         self.all.get(name).ok_or_else(unknown)

@@ -40,7 +40,7 @@ pub struct Effects {
     pub spawner: Spawner,
     /// The latest task of each resource, which goes on to watch its process.
     pub tasks: BTreeMap<(Epoch, ResourceName), tokio::task::AbortHandle>,
-    /// Dropping an entry kills the program that was invoked under that epoch.
+    /// Dropping an entry kills the program that was invoked under that serial.
     pub calls: BTreeMap<Serial, Arc<()>>,
     /// Aborting a probe kills its fence agent.
     pub probes: tokio::task::JoinSet<()>,

@@ -84,12 +84,10 @@ pub async fn bearer(api: &Api, token: &str) -> Result<Bearer, Refusal> {
             })
         }
         None => match api.sessions.find(&given) {
-            Some(found_session)
-                if found_session.digest.is_some()
-                    && stored_grant(api, &found_session.holder.name)
-                        .await?
-                        .map(|grant| grant.digest)
-                        != found_session.digest =>
+            Some(bearer)
+                if bearer.digest.is_some()
+                    && stored_grant(api, &bearer.holder.name).await?.map(|grant| grant.digest)
+                        != bearer.digest =>
             {
                 None
             }
@@ -97,10 +95,8 @@ pub async fn bearer(api: &Api, token: &str) -> Result<Bearer, Refusal> {
         },
     };
     let why = match found {
-        Some(found_session)
-            if found_session.holder.expires.is_none_or(|time| time > Timestamp::now()) =>
-        {
-            return Ok(found_session);
+        Some(bearer) if bearer.holder.expires.is_none_or(|time| time > Timestamp::now()) => {
+            return Ok(bearer);
         }
         Some(_) => "the token has expired",
         None if token.is_empty() => "that needs a token",
@@ -200,7 +196,7 @@ pub async fn revoke(request: RequestContext, body: Body) -> Reply {
     let Revocation { name } = parse(body)?;
     let operation = Operation::Delete { specs: vec![SpecId::Secret(secret_name(&name)?)] };
     request.tell(format!("revoke {name}"));
-    let unknown = || Error::unknown("token", &name, []).or_see("drover access ls");
+    let unknown = || Error::not_found("token", &name, []).or_see("drover access ls");
     let holder = stored_grant(&request.api, &name).await?.ok_or_else(unknown)?.holder;
     change_token(&request.api, request.who("a member".into()), &name, operation, None).await?;
     reply(&holder)

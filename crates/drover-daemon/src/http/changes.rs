@@ -29,7 +29,8 @@ pub fn parse_with_hints<T: DeserializeOwned + JsonSchema>(body: Body) -> Result<
             serde_json::from_slice(&bytes).unwrap_or_default();
         let known = routes::keys_of(T::json_schema);
         let unknown = |key| {
-            Error::unknown("key", key, known.iter().map(String::as_str)).code(ErrorCode::UnknownKey)
+            Error::not_found("key", key, known.iter().map(String::as_str))
+                .code(ErrorCode::UnknownKey)
         };
         let misspelt = given.keys().find(|key| !known.contains(key));
         misspelt.map_or(error, |key| unknown(key.as_str()).or_see("drover schema api"))
@@ -134,4 +135,15 @@ impl RequestContext {
 pub fn titled<T: Serialize>(receipt: Receipt, answer: impl FnOnce(Receipt) -> T) -> Reply {
     let titles = receipt.steps.iter().map(Step::to_string).collect();
     reply(&Titled { titles, value: answer(receipt) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_like_no_other_points_to_the_schema() {
+        let parsed = parse_with_hints::<Application>(Ok(r#"{"zzzzzzzz": 1}"#.into()));
+        assert_eq!(parsed.err().unwrap().help, "`drover schema api` lists what there is");
+    }
 }

@@ -100,7 +100,7 @@ impl Policy {
             .map_err(|error| ErrorKind::BadInput.because(error))?;
         match pairs.iter().find(|(key, _)| !known.contains(key)) {
             Some((key, _)) => {
-                let unknown = Error::unknown("query key", key, known.iter().map(String::as_str))
+                let unknown = Error::not_found("query key", key, known.iter().map(String::as_str))
                     .code(ErrorCode::UnknownKey);
                 Err(unknown.or_see("drover schema api"))
             }

@@ -32,18 +32,18 @@ pub async fn attributes(request: RequestContext) -> Reply {
 
 pub async fn machines(request: RequestContext) -> Reply {
     let MachineQuery { reservation } = request.query()?;
-    let chosen = move |cluster: &Inspector<'_>| {
-        let all = cluster.specs().machines();
-        let chosen: Vec<_> = all
-            .filter(|status| reservation.is_none() || status.reservation == reservation)
-            .collect();
-        match reservation.filter(|_| chosen.is_empty()) {
-            Some(key) => {
-                Err(Error::unknown("reservation", key.as_str(), []).or_see("drover reservation ls"))
+    let chosen =
+        move |cluster: &Inspector<'_>| {
+            let all = cluster.specs().machines();
+            let chosen: Vec<_> = all
+                .filter(|status| reservation.is_none() || status.reservation == reservation)
+                .collect();
+            match reservation.filter(|_| chosen.is_empty()) {
+                Some(key) => Err(Error::not_found("reservation", key.as_str(), [])
+                    .or_see("drover reservation ls")),
+                None => seen(cluster, chosen),
             }
-            None => seen(cluster, chosen),
-        }
-    };
+        };
     request.inspect(chosen).await
 }
 

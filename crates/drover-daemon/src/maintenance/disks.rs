@@ -80,7 +80,7 @@ pub async fn perform(
                 None if !on => {
                     said = format!("there is no disk {id}, so its light is only forgotten")
                 }
-                None => return Err(Error::unknown("disk", &id, []).or_see("drover disk ls")),
+                None => return Err(Error::not_found("disk", &id, []).or_see("drover disk ls")),
             }
             mark(local, DiskMark::Lit(light), &id, on).await?
         }

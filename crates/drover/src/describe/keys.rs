@@ -91,9 +91,8 @@ pub fn explain(out: Out, asked: &str) -> Result<(), Error> {
     let path = asked.to_lowercase().replace("overrides.resources.", "resources.");
     let own = all.iter().find(|key| key.path == path);
     if own.is_none() && !path.is_empty() {
-        return Err(
-            Error::unknown("key", asked, all.iter().map(|key| &*key.path)).or_see("drover explain")
-        );
+        return Err(Error::not_found("key", asked, all.iter().map(|key| &*key.path))
+            .or_see("drover explain"));
     }
     let below: Vec<_> = all
         .iter()
