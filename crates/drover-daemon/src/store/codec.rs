@@ -58,9 +58,20 @@ impl Codec {
                 )
                 .map_err(damaged)
             }
-            Envelope { record, .. } => record.ok_or_else(|| format!("the record {key} is empty")),
+            Envelope { record, .. } => {
+                record.map(migrated).ok_or_else(|| format!("the record {key} is empty"))
+            }
         }
     }
+}
+
+/// Format 3 said only in its error that a job was put off.
+fn migrated(mut record: Record) -> Record {
+    if let Record::Job(job) = &mut record {
+        job.put_off |=
+            job.error.iter().any(|error| error.ends_with("is out of reach, and stays pending"));
+    }
+    record
 }
 
 #[cfg(test)]
@@ -82,6 +93,18 @@ mod tests {
         assert_eq!(ours.decode(&key, &bytes), Ok(record));
         assert!(ours.decode(&Key::Chunk(2), &bytes).unwrap_err().contains("does not open"));
         assert!(codec().decode(&key, &bytes).unwrap_err().contains("does not open"));
+    }
+
+    #[test]
+    fn a_job_that_format_3_put_off_is_still_put_off() {
+        let is_put_off = |error: &str| {
+            let job = serde_json::json!({"id": "7", "state": "cancelled", "error": error});
+            let stored = serde_json::json!({"format": 1, "record": {"job": job}}).to_string();
+            let record = codec().decode(&Key::Head, stored.as_bytes()).unwrap();
+            matches!(record, Record::Job(job) if job.put_off)
+        };
+        assert!(is_put_off("h2 is out of reach, and stays pending"));
+        assert!(!is_put_off("root@h1 cancelled it"));
     }
 
     #[test]
