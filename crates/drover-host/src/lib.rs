@@ -37,7 +37,9 @@ pub use install::{INSTALLED_PROGRAM, Installation};
 pub use invoke::invoke;
 pub use os::kill::{kill_descendants, reap_inherited};
 pub use os::launch::{clean_command, detach, find_program, is_installed, tie};
-pub use os::memory::{lock_memory, share_one_heap, shield_from_oom_killer};
+pub use os::memory::{
+    lock_memory, resident_bytes, share_one_heap, shield_from_oom_killer, trim_heap,
+};
 pub use os::process::protect_parent;
 pub use resource::{Drivers, Log, Site};
 pub use watchdog::WatchdogDevice;

@@ -22,7 +22,7 @@ use crate::http::{Api, listen};
 use crate::inbox::{Core, Message};
 use crate::links::{Uplinks, frame, sockets};
 use crate::local::LocalHost;
-use crate::maintenance::{LastScan, announce, backups, certificates, tasks};
+use crate::maintenance::{LastScan, announce, backups, certificates, heap, tasks};
 use crate::state_dir::{GUARD_SOCKET, ROSTER, StateDir, StoreKind, Tls, files};
 use crate::store::{Records, etcd};
 
@@ -117,6 +117,7 @@ async fn serve(
         tokio::spawn(listen::local(listener.or_cannot("listen on the local socket")?, api.clone()));
         tokio::spawn(certificates::keep_fresh(local.clone()));
         if host.role.votes() {
+            tokio::spawn(heap::keep_trimmed());
             tokio::spawn(announce::keep_announcing(local.clone(), roster_writer.subscribe()));
             tokio::spawn(backups::keep_up(
                 local.clone(),

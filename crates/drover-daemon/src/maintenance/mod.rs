@@ -5,6 +5,7 @@ pub mod backups;
 pub mod builds;
 pub mod certificates;
 pub mod disks;
+pub mod heap;
 pub mod rekeying;
 pub mod tasks;
 

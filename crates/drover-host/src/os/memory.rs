@@ -22,6 +22,23 @@ pub fn share_one_heap() {
     };
 }
 
+/// Gives the heap's free pages back to the kernel, which glibc does by itself only at the heap's top.
+/// Every allocation waits meanwhile.
+#[allow(unsafe_code)]
+pub fn trim_heap() {
+    // SAFETY: this touches no memory that is in use.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::malloc_trim(0)
+    };
+}
+
+/// How many bytes of this process are in memory.
+pub fn resident_bytes() -> Option<usize> {
+    let statm = fs::read_to_string("/proc/self/statm").ok()?;
+    Some(statm.split(' ').nth(1)?.parse::<usize>().ok()? * rustix::param::page_size())
+}
+
 /// Keeps all of this process in memory, so that it never waits for a page. Children do not inherit it.
 ///
 /// It fails where the amount of locked memory is limited, as an allocation would fail at the limit.
