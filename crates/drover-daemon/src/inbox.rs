@@ -74,7 +74,8 @@ impl Core {
         &self,
         query: impl FnOnce(&Inspector<'_>) -> T + Send + 'static,
     ) -> Result<Option<T>, Error> {
-        let view = self.query(|node, now| node.inspect(now).map(Inspector::into_view)).await?;
+        let view =
+            self.query(|node, now| node.inspect(now).as_ref().map(Inspector::to_view)).await?;
         let Some(view) = view else { return Ok(None) };
         let answer = tokio::task::spawn_blocking(move || query(&view.inspect()));
         answer.await.map(Some).map_err(stopping)

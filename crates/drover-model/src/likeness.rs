@@ -18,25 +18,23 @@ impl Resource {
             return Likeness::Distinct;
         }
         match (&self.driver, &other.driver) {
-            (Systemd(own), Systemd(systemd))
+            (Systemd(own), Systemd(theirs))
                 if own.unit.trim_end_matches(".service")
-                    == systemd.unit.trim_end_matches(".service") =>
+                    == theirs.unit.trim_end_matches(".service") =>
             {
                 Likeness::Same
             }
-            (Filesystem(own), Filesystem(filesystem)) if own.mount == filesystem.mount => {
-                Likeness::Same
-            }
-            (Ocf(own), Ocf(ocf)) if own.agent == ocf.agent && own.params == ocf.params => {
-                if own.instance.is_some() && own.instance == ocf.instance {
+            (Filesystem(own), Filesystem(theirs)) if own.mount == theirs.mount => Likeness::Same,
+            (Ocf(own), Ocf(theirs)) if own.agent == theirs.agent && own.params == theirs.params => {
+                if own.instance.is_some() && own.instance == theirs.instance {
                     Likeness::Same
                 } else {
                     Likeness::Alike
                 }
             }
-            (Script(own), Script(script))
+            (Script(own), Script(theirs))
                 if (&own.check, &own.lsb, &own.env, &own.dir)
-                    == (&script.check, &script.lsb, &script.env, &script.dir) =>
+                    == (&theirs.check, &theirs.lsb, &theirs.env, &theirs.dir) =>
             {
                 Likeness::Alike
             }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::ops::{Deref, DerefMut};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -19,11 +19,13 @@ pub trait Shareable: Clone + Default + PartialEq + 'static {
     fn default_value() -> &'static Self;
 }
 
+#[macro_export]
 macro_rules! shareable {
     ($($type:ty),*) => {$(
-        impl Shareable for $type {
+        impl $crate::Shareable for $type {
             fn default_value() -> &'static Self {
-                static DEFAULT: LazyLock<$type> = LazyLock::new(Default::default);
+                static DEFAULT: std::sync::LazyLock<$type> =
+                    std::sync::LazyLock::new(Default::default);
                 &DEFAULT
             }
         }

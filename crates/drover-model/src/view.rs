@@ -11,15 +11,23 @@ use crate::{
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Status {
+#[schemars(rename = "Status")]
+pub struct Status<Services = Vec<ServiceStatus>> {
     pub cluster: ClusterStatus,
     /// True when this is only what one host last knew.
     pub stale: bool,
     pub hosts: Vec<HostStatus>,
-    pub services: Vec<ServiceStatus>,
+    pub services: Services,
     pub warnings: Vec<String>,
     #[serde(default)]
     pub freezes: Vec<Frozen>,
+}
+
+impl Status {
+    pub fn with_services<Services>(self, services: Services) -> Status<Services> {
+        let Self { cluster, stale, hosts, warnings, freezes, .. } = self;
+        Status { cluster, stale, hosts, services, warnings, freezes }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -156,7 +156,7 @@ impl ServiceBuilder<'_> {
             // An NFS client has its state on one server.
             "  balance source\n  hash-type consistent\n"
         };
-        let tls = if matches!(backend, Some(Kind::Rgw(ingress)) if ingress.ssl) {
+        let tls = if matches!(backend, Some(Kind::Rgw(rgw)) if rgw.ssl) {
             " ssl verify none"
         } else {
             ""

@@ -14,12 +14,15 @@ const KEPT_AT_ANY_AGE: usize = 100;
 
 impl<'a> TxnBuilder<'a> {
     /// Fills spare operations with the deletion of what is too old or too much.
-    pub fn tidy(&mut self) {
+    pub fn tidy(&mut self, is_urgent: bool) {
         let state = self.state;
         let horizon = self.wall.saturating_sub(KEPT_FOR).unwrap_or(self.wall);
         let excess = state.events.len().saturating_sub(KEPT_EVENTS);
-        // An idle cluster writes nothing, so tidying alone is worth a write only when far behind.
-        if self.is_empty() && excess < KEPT_EVENTS / 10 && state.journal.pages.is_empty() {
+        // An idle cluster writes nothing, and an urgent write stays small, unless tidying is far behind.
+        if (self.is_empty() || is_urgent)
+            && excess < KEPT_EVENTS / 10
+            && state.journal.pages.is_empty()
+        {
             return;
         }
         let old = |time, from_the_end| time < horizon && from_the_end > KEPT_AT_ANY_AGE;

@@ -146,8 +146,11 @@ impl Leader {
         }
         self.direct_writer.advance(&mut pass, snapshot, &mut txn);
         let routine_yields = std::mem::take(&mut self.routine_yields);
+        let mut is_recovering = txn.concerns_hosts();
         if !txn.concerns_hosts() {
+            let touched = txn.services.len();
             self.reconciler.recover(&mut pass, snapshot, &mut txn, &mut self.own_jobs);
+            is_recovering = txn.services.len() > touched;
             if !routine_yields {
                 self.reconciler.do_routine_work(snapshot, &mut txn, &mut self.own_jobs);
                 self.routine_yields = txn.is_half_full();
@@ -157,7 +160,7 @@ impl Leader {
             self.event_dispatcher.advance(&mut pass, snapshot, &mut txn, &mut self.calls);
         }
         self.prober.advance(&mut pass, snapshot, &mut txn, tickets);
-        txn.tidy();
+        txn.tidy(is_recovering);
 
         turn.effects.append(&mut pass.effects);
         self.written = txn.services.clone();

@@ -45,8 +45,8 @@ fn attempt(work: &mut JobContext<'_, '_>, procedure_step: &ProcedureStep) -> Pro
             work.settle(PASSED);
             return Progress::Waiting;
         }
-        Collected::Over(_, Answer::Failed(failed)) if failed.exit_code == Some(NOT_YET) => {
-            failed.stderr
+        Collected::Over(_, Answer::Failed(failure)) if failure.exit_code == Some(NOT_YET) => {
+            failure.stderr
         }
         Collected::Over(call, answer @ Answer::Failed(_)) => {
             return Progress::Failed(format!("on {}, {}", call.host, account(&answer)));

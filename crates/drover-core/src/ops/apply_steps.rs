@@ -117,16 +117,18 @@ impl Revised {
         let adopted = self.awaiting_start.iter().filter(|name| !unwanted.contains(*name));
         plan.steps.extend(start_steps(&self.specs, &adopted.cloned().collect()));
         // The leader judges all of a step's instances at once, so their number is bounded.
-        let mut instances = 0;
-        let starts = starting.chunk_by(|last, _| {
-            instances += self.specs.services.get(last).map_or(1, |spec| spec.target().max(1));
-            let has_room = (instances as usize) < MOST_IN_A_STEP;
-            if !has_room {
-                instances = 0;
-            }
-            has_room
-        });
-        plan.steps.extend(starts.map(|services| Step::AwaitUp { services: services.to_vec() }));
+        let mut rest = &starting[..];
+        while !rest.is_empty() {
+            let mut instances = 0;
+            let has_room = |name: &&ServiceName| {
+                let before = instances;
+                instances += self.specs.services.get(name).map_or(1, |spec| spec.target().max(1));
+                (before as usize) < MOST_IN_A_STEP
+            };
+            let (services, later) = rest.split_at(rest.iter().take_while(has_room).count());
+            plan.steps.push(Step::AwaitUp { services: services.to_vec() });
+            rest = later;
+        }
     }
 }
 

@@ -2,12 +2,10 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
 
 use drover_model::{
     Action, Around, Ask, Boot, Clones, Epoch, HostName, InstanceId, Notice, Part, Peers, Resource,
-    ResourceName, ResourceRole, Secrets, Serial, ServiceName, Shareable, Task, Text, Value,
-    is_default,
+    ResourceName, ResourceRole, Secrets, Serial, ServiceName, Task, Text, Value, is_default,
 };
 use serde::{Deserialize, Serialize};
 
@@ -95,12 +93,7 @@ pub struct Directives {
     pub reset: Option<(Boot, Vec<String>)>,
 }
 
-impl Shareable for Directives {
-    fn default_value() -> &'static Self {
-        static NONE: LazyLock<Directives> = LazyLock::new(Directives::default);
-        &NONE
-    }
-}
+drover_model::shareable!(Directives);
 
 impl Order {
     /// Whether starting this resource means promoting it.

@@ -45,13 +45,13 @@ impl ClusterView {
 }
 
 impl<'a> Inspector<'a> {
-    pub fn into_view(self) -> ClusterView {
+    pub fn to_view(&self) -> ClusterView {
         ClusterView {
             snapshot: OwnedSnapshot::of(self.snapshot),
             leader: self.leader.cloned(),
             queue: self.queue.cloned(),
             changes: self.changes.clone(),
-            warning: self.warning,
+            warning: self.warning.clone(),
         }
     }
 

@@ -175,7 +175,7 @@ impl SpecIndex {
     }
 
     /// How many hosts have joined.
-    pub fn member_count(&self) -> usize {
+    pub fn host_count(&self) -> usize {
         self.joined.as_ref().map_or(0, |joined| joined.len())
     }
 

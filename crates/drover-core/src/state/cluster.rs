@@ -186,7 +186,7 @@ impl ClusterState {
 
     /// How many items `hosts` gives.
     pub fn host_count(&self) -> usize {
-        self.allocations.spec_index.member_count()
+        self.allocations.spec_index.host_count()
     }
 
     pub fn host(&self, name: &HostName) -> Option<&Member> {

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_api::{CONDITION, Call, CheckQuery, HostQuery, STATUS, Within, decode};
+use drover_api::{CONDITION, Call, CheckQuery, HostQuery, STATUS, decode};
 use drover_core::schedule::Survival;
 use drover_core::{Examination, HostAnswer};
 use drover_model::{Error, ErrorKind, HostName, Status};
@@ -36,7 +36,7 @@ async fn best_status(api: &Arc<Api>) -> Result<Status, Error> {
     let status = match api.local.ask_leader(&Call::get(STATUS, &()), 0, LOOKING).await {
         Some(Ok(answer)) => Some(decode(&answer)?),
         Some(Err(_)) => None,
-        None => status::own_status(api, &Within::default()).await?,
+        None => status::own_status(api).await?,
     };
     match status {
         Some(status) => Ok(status),

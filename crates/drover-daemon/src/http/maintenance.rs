@@ -44,7 +44,7 @@ pub async fn next_keys(request: RequestContext) -> Reply {
     let Next { mut files } = request.api.local.state_dir.load(NEXT)?;
     // The roster decides, because a demoted host may still have a control host's certificate.
     let roster = request.api.local.core.query(|node, _| node.roster().clone()).await?;
-    let votes = matches!(&request.caller, Caller::Member(member) if roster.controls.iter().any(|peer| tls::belongs_to(member, peer)));
+    let votes = matches!(&request.caller, Caller::Member(certificate) if roster.controls.iter().any(|peer| tls::belongs_to(certificate, peer)));
     files.retain(|name, _| votes || *name == format!("{CLUSTER_CA}.pem"));
     reply(&files)
 }

@@ -9,10 +9,8 @@ use std::sync::atomic::Ordering;
 
 use axum::response::{IntoResponse, Response};
 use drover_api::{Call, MaybeStale, decode};
-use drover_core::{Inspector, Node, Outlook, Totals};
-use drover_model::{
-    Contention, Error, ErrorKind, HostState, ServiceName, Trouble, incidents, word,
-};
+use drover_core::{Census, Inspector, Node, Outlook, Totals};
+use drover_model::{Contention, Error, ErrorKind, HostState, ServiceName, Trouble, word};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -152,7 +150,7 @@ impl Text {
         );
     }
 
-    fn history(&mut self, cluster: &Inspector<'_>) {
+    fn history(&mut self, cluster: &Inspector<'_>, last_incident: Option<f64>) {
         self.by_state(
             "jobs",
             "Kept jobs by state.",
@@ -173,14 +171,10 @@ impl Text {
             "Events since the cluster was made.",
             cluster.events(0, None).next_back().map(|event| event.id as f64),
         );
-        let last = incidents(cluster.events(0, None), cluster.specs().cluster.fail_after())
-            .into_iter()
-            .rfind(|incident| incident.over);
-        let seconds = last.map(|incident| incident.phases.iter().map(|phase| phase.seconds).sum());
         self.single(
             "last_incident_seconds",
             "How long the last incident that is over took.",
-            seconds,
+            last_incident,
         );
     }
 }
@@ -188,21 +182,21 @@ impl Text {
 /// The metrics of the cluster, as this control host sees it.
 async fn of_cluster(api: &Arc<Api>) -> Result<Text, Error> {
     let (own_warnings, _) = status::own_warnings(api).await?;
-    let write = move |cluster: &Inspector<'_>, outlook: &Outlook, totals: &Totals| {
+    let write = move |cluster: &Inspector<'_>, outlook: &Outlook, census: &Census| {
         let mut text = Text::default();
-        text.history(cluster);
+        text.history(cluster, census.last_incident);
         text.single(
             "quorum",
             "Whether this host reaches a leader.",
             f64::from(!cluster.is_stale()),
         );
         text.hosts(cluster);
-        text.services(totals);
+        text.services(&census.totals);
         let warnings = cluster.brief_with(outlook).warnings.len() + own_warnings.len();
         text.single("warnings", "Warnings in the status.", warnings as f64);
         text
     };
-    status::with_totals(api, write).await
+    status::with_census(api, write).await
 }
 
 /// Another host's metrics, without those that describe that host.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use drover_api::{HostOverview, Listed, Overview, Page, Within};
 use drover_core::schedule::rebalance;
-use drover_core::{Inspector, Outlook, Totals};
+use drover_core::{Census, Inspector, Outlook, Totals};
 use drover_model::{HostName, ServiceName, ServiceStatus, Status, word};
 
 use super::reply::{Reply, reply};
@@ -60,17 +60,21 @@ pub async fn overview(request: RequestContext) -> Reply {
         return Ok(answer?.into());
     }
     let chosen = within.clone();
-    let sum_up = move |cluster: &Inspector<'_>, outlook: &Outlook, totals: &Totals| {
+    let sum_up = move |cluster: &Inspector<'_>, outlook: &Outlook, census: &Census| {
         let of_namespace = chosen.namespace.is_some().then(|| {
             let names = cluster.service_names().filter(|service| chosen.has_service(service));
             Totals::of(&cluster.services_with(&Vec::from_iter(names.cloned()), outlook))
         });
         let mut outline = cluster.outline_with(outlook);
-        let overview =
-            summary(cluster, outlook, of_namespace.as_ref().unwrap_or(totals), &mut outline);
+        let overview = summary(
+            cluster,
+            outlook,
+            of_namespace.as_ref().unwrap_or(&census.totals),
+            &mut outline,
+        );
         (overview, outline)
     };
-    let (overview, mut outline) = status::with_totals(&request.api, sum_up).await?;
+    let (overview, mut outline) = status::with_census(&request.api, sum_up).await?;
     status::complete(&request.api, &within, &mut outline).await?;
     reply(&Overview { warnings: outline.warnings, freezes: outline.freezes, ..overview })
 }

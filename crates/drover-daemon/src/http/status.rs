@@ -7,20 +7,23 @@ use std::time::Duration;
 use axum::extract::State;
 use drover_api::{Brevity, Within};
 use drover_core::schedule::{Survival, survival};
-use drover_core::{Inspector, Outlook, Revision, Totals};
-use drover_model::{Error, HostName, HostState, Status};
+use drover_core::{Census, ClusterView, Inspector, Outlook, Revision};
+use drover_model::{Error, HostName, HostState, ServiceName, ServiceStatus, Status};
 use drover_place::Limit;
+use serde::{Serialize, Serializer};
 use tokio::sync::watch;
+use tokio::task::spawn_blocking;
 use tokio::time::Instant;
 
 use super::reply::{Reply, reply};
 use super::request::RequestContext;
 use super::{Api, local};
-use crate::errors::no_store;
+use crate::errors::{OrCannot, no_store};
 use crate::local::relay;
 
 /// For how long after a check has begun an answer waits for it, before it gives the last one.
 const PATIENCE: Duration = Duration::from_millis(500);
+const BATCH: usize = 1000;
 
 type Stamp = (Revision, Vec<(HostName, HostState)>);
 
@@ -84,17 +87,44 @@ pub async fn own_warnings(api: &Api) -> Result<(Vec<String>, bool), Error> {
 }
 
 /// The cluster's status as this control host sees it.
-pub async fn own_status(api: &Arc<Api>, within: &Within) -> Result<Option<Status>, Error> {
+pub async fn own_status(api: &Arc<Api>) -> Result<Option<Status>, Error> {
+    let Some((status, services)) = outline(api, &Within::default()).await? else { return Ok(None) };
+    let whole = move || status.with_services(services.batches().flatten().collect());
+    spawn_blocking(whole).await.map(Some).or_cannot("work out the status")
+}
+
+/// The status, and its services apart, which are judged only as they are read.
+async fn outline(api: &Arc<Api>, within: &Within) -> Result<Option<(Status, Services)>, Error> {
     let outlook = outlook(api).await?;
     let chosen = within.clone();
-    let whole = move |cluster: &Inspector<'_>| {
+    let outline = move |cluster: &Inspector<'_>| {
         let names = cluster.service_names().filter(|service| chosen.has_service(service));
-        let services = cluster.services_with(&Vec::from_iter(names.cloned()), &outlook);
-        Status { services, ..cluster.outline_with(&outlook) }
+        let status = cluster.outline_with(&outlook);
+        (status, Services { view: cluster.to_view(), names: names.cloned().collect(), outlook })
     };
-    let Some(mut status) = api.local.inspected(whole).await? else { return Ok(None) };
+    let Some((mut status, services)) = api.local.inspected(outline).await? else { return Ok(None) };
     complete(api, within, &mut status).await?;
-    Ok(Some(status))
+    Ok(Some((status, services)))
+}
+
+/// Serialises as a list of statuses, of which only one batch is in memory at a time.
+struct Services {
+    view: ClusterView,
+    names: Vec<ServiceName>,
+    outlook: Outlook,
+}
+
+impl Services {
+    fn batches(&self) -> impl Iterator<Item = Vec<ServiceStatus>> {
+        let judge = |names| self.view.inspect().services_with(names, &self.outlook);
+        self.names.chunks(BATCH).map(judge)
+    }
+}
+
+impl Serialize for Services {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.batches().flatten())
+    }
 }
 
 async fn brief_status(api: &Api, within: &Within) -> Result<Option<Status>, Error> {
@@ -136,16 +166,16 @@ pub async fn outlook(api: &Arc<Api>) -> Result<Outlook, Error> {
 }
 
 /// Runs a query with the totals of all services, which are first brought up to date.
-pub async fn with_totals<T: Send + 'static>(
+pub async fn with_census<T: Send + 'static>(
     api: &Arc<Api>,
-    query: impl FnOnce(&Inspector<'_>, &Outlook, &Totals) -> T + Send + 'static,
+    query: impl FnOnce(&Inspector<'_>, &Outlook, &Census) -> T + Send + 'static,
 ) -> Result<T, Error> {
     let outlook = outlook(api).await?;
     // The lock is taken first, so that the census sees the cluster's states in order.
     let mut census = api.census.clone().lock_owned().await;
     let count = move |cluster: &Inspector<'_>| {
         census.refresh(cluster, &outlook);
-        query(cluster, &outlook, &census.totals)
+        query(cluster, &outlook, &census)
     };
     api.local.inspected(count).await?.ok_or_else(no_store)
 }
@@ -158,12 +188,18 @@ pub async fn status(request: RequestContext) -> Reply {
         Some(answer) => return Ok(answer?.into()),
         None => {}
     }
-    let status = match request.query()? {
-        Brevity { brief: true } => brief_status(&request.api, &within).await?,
-        Brevity { brief: false } => own_status(&request.api, &within).await?,
+    let answer = match request.query()? {
+        Brevity { brief: true } => brief_status(&request.api, &within).await?.as_ref().map(reply),
+        Brevity { brief: false } => match outline(&request.api, &within).await? {
+            Some((status, services)) => {
+                let write = move || reply(&status.with_services(services));
+                Some(spawn_blocking(write).await.or_cannot("work out the status")?)
+            }
+            None => None,
+        },
     };
-    match status {
-        Some(status) => reply(&status),
+    match answer {
+        Some(answer) => answer,
         None if may_fall_back => local::status(State(request.api)).await,
         None => Err(no_store().into()),
     }

@@ -2,7 +2,6 @@
 //!
 //! Every message goes on every link. The core tolerates duplicates.
 
-use std::hash::{BuildHasher, RandomState};
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +16,7 @@ use tokio::time::sleep;
 
 use super::frame::{self, Frame};
 use super::keepalive::Keepalive;
-use crate::state_dir::Tls;
+use crate::state_dir::{Tls, random};
 
 /// After a change of `fail_after`, links are dialled again within this many times the new value.
 const REDIAL_SPREAD: u32 = 20;
@@ -149,5 +148,5 @@ async fn outdated(setting: &mut watch::Receiver<Duration>) {
 }
 
 fn some_part_of(time: Duration) -> Duration {
-    time / 1000 * (RandomState::new().hash_one(()) % 1000) as u32
+    time / 1000 * (u32::from_ne_bytes(random()) % 1000)
 }

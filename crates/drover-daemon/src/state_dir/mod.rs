@@ -7,7 +7,7 @@ pub mod integrity;
 pub mod pki;
 pub mod tls;
 
-pub use crypto::{Sealer, from_text, random_id, to_text};
+pub use crypto::{Sealer, from_text, random, random_id, to_text};
 pub use expiry::not_after;
 pub use files::{
     DEFAULT_DIR, Files, GUARD_SOCKET, HOST, HostFile, ROSTER, StateDir, StoreKind, from_json,
