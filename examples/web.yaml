@@ -3,8 +3,8 @@
 # Change the hosts and the address to your own, and keep the hosts from starting nginx or haproxy by
 # themselves. Then edit the Config `web` and apply this file again.
 #
-# haproxy uses a server only while /run/web/ready exists. Drover makes that file once the server has
-# passed its check, so a bad version gets no request, and removes it some time before a stop.
+# haproxy's file lists the endpoints of `web`. A server joins them once it has passed its check, so
+# a bad version gets no request. It leaves them some time before a stop.
 kind: Config
 name: web
 data:
@@ -18,7 +18,6 @@ data:
       access_log off;
       server {
         listen 8080;
-        location = /ready { root /run/web; log_not_found off; }
         location / { return 200 "version 1\n"; }
       }
     }
@@ -28,10 +27,11 @@ name: web
 topology: flex
 replicas: {min: 4, target: 6, max: 6}
 placement: {hosts: [h4, h5, h6, h7, h8, h9]}
+endpoint: {port: 8080, drain: 2s}
 rollout:
   canary: 1
   batch: 2
-  healthy_for: 2s # Longer than haproxy takes to bring a server back.
+  healthy_for: 2s
   on_failure: rollback
 resources:
   - name: server
@@ -44,9 +44,6 @@ resources:
         validate: [nginx, -t, -c, "{file}"]
     check: {http: "http://127.0.0.1:8080/", interval: 1s}
     timeout: {start: 5s}
-    commands:
-      after: {start: [install, -m, "644", /dev/null, /run/web/ready]}
-      before: {stop: [sh, -c, "rm -f /run/web/ready; sleep 2"]}
 ---
 kind: Config
 name: balancer
@@ -58,7 +55,6 @@ data:
     defaults
       mode http
       timeout connect 2s
-      timeout check 2s
       timeout client 30s
       timeout server 30s
       # For a server that crashes. A rollout needs no retry.
@@ -67,14 +63,9 @@ data:
     listen web
       bind :80
       balance roundrobin
-      option httpchk GET /ready
-      default-server check inter 250ms fall 2 rise 2
-      server h4 h4:8080
-      server h5 h5:8080
-      server h6 h6:8080
-      server h7 h7:8080
-      server h8 h8:8080
-      server h9 h9:8080
+      {% for server in endpoints.web %}
+      server {{ server.host }} {{ server.address }}:{{ server.port }}
+      {% endfor %}
 ---
 kind: Service
 name: balancer
@@ -85,6 +76,7 @@ resources:
     files:
       - path: /run/balancer/haproxy.cfg
         content: {config: balancer/haproxy.cfg}
+        endpoints: [web]
         validate: [haproxy, -c, -f, "{file}"] # After a bad reload, haproxy would only log the error.
     check: {tcp: "127.0.0.1:80"}
   - name: address

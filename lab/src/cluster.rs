@@ -126,6 +126,25 @@ impl<'lab> Cluster<'lab> {
         (self.lab.host(&leader), self.lab.host(&holder))
     }
 
+    /// Waits until every host says that all hosts and all copies of a promotable service are up.
+    /// Returns the primary's host, and the number of copies.
+    #[track_caller]
+    pub fn settle_copies(&self, service: &str) -> (&'lab Host, usize) {
+        let view = |host: &Host| {
+            let status = Status::on(host).filter(Status::is_current)?;
+            let copies = &status.service_in(service, "up")?.instances;
+            let is_whole = self.lab.hosts.iter().all(|host| status.host_is(host, "up"))
+                && copies.iter().all(|copy| copy.state == "up");
+            Some((status.primary_of(service).filter(|_| is_whole)?.to_owned(), copies.len()))
+        };
+        let (primary, count) = wait_for(&format!("all copies of {service} are up"), || {
+            let first = view(&self.lab.hosts[0])?;
+            let others = &self.lab.hosts[1..];
+            others.iter().all(|host| view(host).as_ref() == Some(&first)).then_some(first)
+        });
+        (self.lab.host(&primary), count)
+    }
+
     /// Moves the service, if need be, to a control host on that side. Returns the host.
     #[track_caller]
     pub fn put(&self, service: &str, side: Side) -> &'lab Host {

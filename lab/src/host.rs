@@ -113,6 +113,13 @@ impl Host {
         boot.unshare.wait().expect("`unshare` should be ours to wait for");
     }
 
+    /// Boots it anew with an empty disk.
+    pub fn wipe(&self) {
+        self.power_off();
+        fs::remove_dir_all(self.disk()).expect("the lab's folder should be writable");
+        self.power_on();
+    }
+
     /// Stops all its processes, if it is on. Its kernel keeps its mounts and its addresses.
     pub fn freeze(&self) {
         let mut state = self.boot.lock();

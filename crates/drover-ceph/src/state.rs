@@ -153,7 +153,12 @@ pub fn secret(name: &str, data: &[(&str, &str)]) -> Result<Spec> {
         .iter()
         .map(|(key, text)| (key.to_string(), SecretText(text.to_string().into())))
         .collect();
-    Ok(Spec::Secret(Secret { name: own(name)?, data, versions: BTreeMap::new() }))
+    Ok(Spec::Secret(Secret {
+        name: own(name)?,
+        data,
+        versions: BTreeMap::new(),
+        is_fallback: false,
+    }))
 }
 
 /// The host name without its domain, which is how Ceph knows a host.

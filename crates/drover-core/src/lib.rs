@@ -19,6 +19,7 @@ pub mod schedule;
 mod snapshot;
 mod state;
 
+pub use agent::Serving;
 pub use effect::{CommitFailure, Effect, Identity, Input, Readings, StoreTrouble, Ticket};
 pub use node::Node;
 pub use ops::ensure_no_upgrade;

@@ -1,8 +1,8 @@
 //! The state machine of one daemon: always an agent, and on a control host a controller too.
 
-use drover_model::{Error, ErrorKind, HostName, InstanceId, Peer, Status};
+use drover_model::{Error, ErrorKind, HostName, InstanceId, Peer, ServiceName, Status};
 
-use crate::agent::Agent;
+use crate::agent::{Agent, Serving};
 use crate::control::Control;
 use crate::effect::{Effect, Identity, Input};
 use crate::protocol::{Memory, Moment, Roster, Turn};
@@ -59,6 +59,11 @@ impl Node {
     /// The cluster as this host sees it, if it is a control host that has read the store.
     pub fn inspect(&self, now: Moment) -> Option<Inspector<'_>> {
         self.control.as_ref()?.inspect(now)
+    }
+
+    /// How the service is ready on this host, if it is.
+    pub fn serving(&self, service: &ServiceName, now: Moment) -> Option<Serving> {
+        self.agent.serving(service, now)
     }
 
     /// The instances that this host has orders for, or has yet to stop.

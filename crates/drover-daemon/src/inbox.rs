@@ -9,6 +9,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
 
 use crate::links::Frame;
+use crate::state_dir::random_id;
 
 const GATHERING: Duration = Duration::from_millis(2);
 
@@ -82,8 +83,8 @@ impl Core {
     }
 
     pub async fn submit(&self, submission: Submission) -> Result<Receipt, Error> {
-        let submission =
-            tokio::task::spawn_blocking(|| submission.into()).await.map_err(stopping)?;
+        let prepare = || Fingerprinted::from(submission).with_generated_secrets(random_id);
+        let submission = tokio::task::spawn_blocking(prepare).await.map_err(stopping)?;
         let (reply, answer) = oneshot::channel();
         self.send(Message::Submit(submission, reply));
         answer.await.map_err(stopping)?

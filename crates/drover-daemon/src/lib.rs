@@ -5,6 +5,7 @@
 
 mod clock;
 mod controller;
+mod discovery;
 mod errors;
 mod guard;
 mod http;

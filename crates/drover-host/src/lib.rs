@@ -21,6 +21,7 @@ mod fence;
 mod install;
 mod invoke;
 mod os;
+mod replica;
 mod resource;
 pub mod ssh;
 mod watchdog;

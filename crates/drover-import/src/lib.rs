@@ -6,6 +6,7 @@ pub mod cephadm;
 pub mod ganeti;
 pub mod opensvc;
 pub mod pacemaker;
+pub mod patroni;
 pub mod valet;
 
 use std::fmt;

@@ -16,7 +16,7 @@ use crate::{
 
 /// The spec keys that give a service no control over its host. `*` matches any key or item.
 const HARMLESS: &str = "name topology replicas start_batch orchestrate disabled size needs placement \
-    evictable redundant rollout clear_when_up takeover references status after outlives children \
+    evictable redundant rollout clear_when_up endpoint takeover references status after outlives children \
     resources.*.{name,restarts,optional,unmonitored,disabled,timeout,limits} \
     resources.*.check.{interval,timeout,failures,tcp,http} \
     resources.*.process.{command,env,user,stop_signal,reload_signal,log} \

@@ -5,6 +5,7 @@ mod cron;
 mod filesystem;
 mod ip;
 mod ocf;
+mod postgres;
 mod process;
 mod program;
 mod script;
@@ -25,6 +26,7 @@ pub use self::cron::*;
 pub use self::filesystem::*;
 pub use self::ip::*;
 pub use self::ocf::*;
+pub use self::postgres::*;
 pub use self::process::*;
 pub use self::program::*;
 pub use self::script::*;
@@ -33,7 +35,7 @@ pub use self::systemd::*;
 pub use self::task::*;
 pub use self::volume::*;
 use crate::validate::{At, Report};
-use crate::{HostName, Resource, Service, Value};
+use crate::{HostName, Resource, SecretName, Service, ServiceName, Value};
 
 macro_rules! drivers {
     ($($(#[$doc:meta])* $key:literal => $variant:ident($keys:ty),)*) => {
@@ -80,6 +82,8 @@ drivers! {
     "sync" => Sync(Box<SyncDriver>),
     /// A Volume, mounted.
     "volume" => Volume(Box<VolumeMount>),
+    /// A replicated PostgreSQL server.
+    "postgres" => Postgres(Box<Postgres>),
 }
 
 /// What the rest of Drover must know about a kind of resource.
@@ -123,6 +127,26 @@ pub(crate) trait Kind {
     /// The mutable form of `values`. A kind with `values` or `surroundings` must implement this
     /// too.
     fn values_mut(&mut self) -> Option<&mut BTreeMap<String, Value>> {
+        None
+    }
+
+    /// Whether the driver itself reports each copy's position, and brings replicas to a primary.
+    fn reports_position(&self) -> bool {
+        false
+    }
+
+    /// How many replicas must hold a write, if there are so many copies.
+    fn acks(&self, _copies: u32) -> u32 {
+        0
+    }
+
+    /// The port on which it serves clients, if the spec says.
+    fn port(&self) -> Option<u16> {
+        None
+    }
+
+    /// The Secret that Drover generates for the resource, and its keys.
+    fn generated_secret(&self, _: &ServiceName) -> Option<(SecretName, &'static [&'static str])> {
         None
     }
 }
@@ -175,6 +199,7 @@ impl Driver {
         match self {
             Self::Task(task) => task.is_scheduled(),
             Self::Sync(_) => true,
+            Self::Postgres(postgres) => postgres.backup.is_some(),
             _ => false,
         }
     }

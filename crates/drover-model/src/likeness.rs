@@ -38,6 +38,7 @@ impl Resource {
             {
                 Likeness::Alike
             }
+            (Postgres(own), Postgres(theirs)) if own.data == theirs.data => Likeness::Same,
             // Validation already keeps an address or a volume to one service.
             _ => Likeness::Distinct,
         }

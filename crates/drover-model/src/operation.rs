@@ -93,6 +93,11 @@ pub enum Operation {
         #[serde(default, skip_serializing_if = "is_default")]
         force: bool,
     },
+    /// Gives the replica on this host a fresh copy of the primary's data.
+    Reseed {
+        service: ServiceName,
+        host: HostName,
+    },
     /// Moves instances to these hosts, or with none named to their preferred ones.
     Place {
         service: ServiceName,
@@ -229,8 +234,9 @@ operations! {
     Stop { service } => ServiceStop, [service], WithDependents, ItsOperator;
     Shutdown { service } => ServiceShutdown, [service], WithDependents, ItsOperator;
     Restart { service } => ServiceRestart, [service], Objects, ItsOperator;
-    Resource { service, ask: Ask::Notify(_), .. } => ServiceResource, [service], Objects, Admin;
+    Resource { service, ask: Ask::Notify(_) | Ask::Reseed(_), .. } => ServiceResource, [service], Objects, Admin;
     Resource { service, .. } => ServiceResource, [service], Objects, ItsOperator;
+    Reseed { service, .. } => ServiceReseed, [service], Objects, ItsAdmin;
     Provision { service } => ServiceProvision, [service], WithParents, ItsOperator;
     Unprovision { services } => ServiceUnprovision, services, Objects, ItsAdmin;
     Purge { services } => ServicePurge, services, Objects, ItsAdmin;

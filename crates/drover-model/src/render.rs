@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::net::IpAddr;
 
 use crate::{
-    ConfigRef, HostName, InstanceId, Override, Part, References, Resource, ResourceRole, Service,
-    Specs, Text, Value,
+    ConfigRef, Driver, HostName, InstanceId, Override, Part, References, Resource, ResourceRole,
+    Service, Specs, Text, Value,
 };
 
 impl Resource {
@@ -54,6 +54,7 @@ impl Specs {
             let mut resource = Some(chosen).filter(|resource| !resource.disabled)?.clone();
             resource.rewrite(&|text| fill_in(text, service.references, value));
             self.attach_volume(&mut resource, instance);
+            attach_passwords(&mut resource, service);
             Some(resource).filter(|resource| resource.belongs_to(instance.part))
         });
         tailored.collect()
@@ -75,6 +76,17 @@ impl Specs {
             }
         };
         value.source().zip(version)
+    }
+}
+
+fn attach_passwords(resource: &mut Resource, service: &Service) {
+    if let (Driver::Postgres(postgres), Some((name, keys))) =
+        (&mut resource.driver, service.generated_secret())
+    {
+        let value = |key: &&str| {
+            Some((key.to_string(), Value::Secret { secret: format!("{name}/{key}").parse().ok()? }))
+        };
+        postgres.passwords = keys.iter().filter_map(value).collect();
     }
 }
 

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Amount, Driver, ResourceName, SecretRef, Shared, Span, Storage, Value, is_default};
+use crate::{
+    Amount, Driver, ResourceName, SecretRef, ServiceName, Shared, Span, Storage, Value, is_default,
+};
 
 /// One thing that a service needs running on its host.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -17,7 +19,7 @@ pub struct Resource {
     pub driver: Driver,
     #[serde(default, skip_serializing_if = "is_default")]
     pub check: Check,
-    /// Tries on this host before the service fails over. The default is 2.
+    /// Tries on this host before the service fails over. The default is 2, or 10 for a copy that reports its position.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restarts: Option<u32>,
     /// How long each action may take.
@@ -81,6 +83,27 @@ pub struct Commands {
     /// Makes it read its `files` again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reload: Option<Vec<String>>,
+    /// Prints the role and the position of this copy as JSON. With it, a `process`, a `script` or a `container` can be promotable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<Vec<String>>,
+    /// Makes this copy the primary of the term `DROVER_TERM`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub promote: Option<Vec<String>>,
+    /// Makes the primary take no more writes, and lets its replicas catch up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub demote: Option<Vec<String>>,
+    /// Replicates from `DROVER_PRIMARY_ADDRESS`, and returns once caught up. It exits 3 if the data has diverged, and 4 if it needs a seed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub follow: Option<Vec<String>>,
+    /// Stops replicating, and applies all that has arrived.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub leave: Option<Vec<String>>,
+    /// Undoes what has diverged from the primary. Without it, or if it fails, `seed` runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rejoin: Option<Vec<String>>,
+    /// Replaces the data with a copy of the primary's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seed: Option<Vec<String>>,
     /// Its failure fails the action, unless that is a stop or a demotion.
     #[serde(skip_serializing_if = "is_default")]
     pub before: Triggers,
@@ -123,13 +146,45 @@ impl Triggers {
 }
 
 impl Commands {
+    /// The commands of replication, each with its key.
+    pub fn of_replication(&self) -> [(&'static str, &Option<Vec<String>>); 7] {
+        [
+            ("status", &self.status),
+            ("promote", &self.promote),
+            ("demote", &self.demote),
+            ("follow", &self.follow),
+            ("leave", &self.leave),
+            ("rejoin", &self.rejoin),
+            ("seed", &self.seed),
+        ]
+    }
+
     fn all_mut(&mut self) -> impl Iterator<Item = &mut Vec<String>> {
-        let Self { provision, unprovision, boot, reload, before, after } = self;
+        let Self {
+            provision,
+            unprovision,
+            boot,
+            reload,
+            before,
+            after,
+            status,
+            promote,
+            demote,
+            follow,
+            leave,
+            rejoin,
+            seed,
+        } = self;
+        let replication = [status, promote, demote, follow, leave, rejoin, seed];
         let triggers = [before, after].into_iter().flat_map(|triggers| {
             let Triggers { start, stop, promote, demote, provision, unprovision } = triggers;
             [start, stop, promote, demote, provision, unprovision]
         });
-        [provision, unprovision, boot, reload].into_iter().chain(triggers).flatten()
+        [provision, unprovision, boot, reload]
+            .into_iter()
+            .chain(replication)
+            .chain(triggers)
+            .flatten()
     }
 }
 
@@ -148,6 +203,9 @@ pub struct File {
     /// A command that must exit 0 before the file replaces the old one. `{file}` stands for the new one's path.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub validate: Option<Vec<String>>,
+    /// With this, `content` is a template of these services' ready endpoints. The resource is reloaded when they change.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub endpoints: Vec<ServiceName>,
 }
 
 impl File {
@@ -212,7 +270,7 @@ pub struct Timeouts {
     pub start: Span,
     /// Time to stop before its processes are killed.
     pub stop: Span,
-    /// Time to provision or unprovision it. The default is 10m.
+    /// Time to provision or unprovision it, or to seed a copy. The default is 10m, and 24h for a seed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub provision: Option<Span>,
     /// Time for a live migration. The default is 10m.
@@ -228,7 +286,8 @@ impl Default for Timeouts {
 
 impl Resource {
     pub fn restarts(&self) -> u32 {
-        self.restarts.unwrap_or(2)
+        // A copy has its data here, so another host would not do as well.
+        self.restarts.unwrap_or(if self.reports_position() { 10 } else { 2 })
     }
 
     pub fn exists_outside(&self) -> bool {
@@ -238,9 +297,15 @@ impl Resource {
     pub fn values(&self) -> impl Iterator<Item = &Value> {
         let values =
             self.driver.kind().values().into_iter().flat_map(|(_, values)| values.values());
-        values.chain(self.files.iter().map(|file| &file.content))
+        let passwords = match &self.driver {
+            Driver::Postgres(postgres) => Some(postgres.passwords.values()),
+            _ => None,
+        };
+        let contents = self.files.iter().map(|file| &file.content);
+        values.chain(contents).chain(passwords.into_iter().flatten())
     }
 
+    /// The values that a spec can give, which leaves out generated passwords.
     pub fn values_mut(&mut self) -> impl Iterator<Item = &mut Value> {
         let values =
             self.driver.kind_mut().values_mut().into_iter().flat_map(|values| values.values_mut());
@@ -249,6 +314,11 @@ impl Resource {
 
     pub fn secrets(&self) -> impl Iterator<Item = &SecretRef> {
         self.values().filter_map(Value::secret)
+    }
+
+    /// The services whose endpoints its files are rendered from.
+    pub fn endpoints_used(&self) -> impl Iterator<Item = &ServiceName> {
+        self.files.iter().flat_map(|file| &file.endpoints)
     }
 
     pub fn reloads(&self) -> bool {

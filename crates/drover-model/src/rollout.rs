@@ -68,6 +68,8 @@ impl Service {
         match self.rollout.max_unavailable {
             Some(most) if minimum >= target && minimum > 1 => target.saturating_sub(most as usize),
             _ if minimum > 1 => minimum,
+            // A primary commits only while enough replicas are up.
+            _ if self.acks() > 0 => (self.acks() as usize + 1).min(count.saturating_sub(1)),
             // Each failover instance has an identity of its own, so none can replace another.
             _ if self.topology == Topology::Failover => 0,
             _ => usize::from(count > 1),

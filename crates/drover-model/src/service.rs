@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::unit::as_text;
 use crate::{
-    Amounts, GroupName, HostName, Labels, Machine, Placement, Resource, Rollout, ServiceName,
-    Shared, SizeName, is_default,
+    Amounts, EndpointSpec, GroupName, HostName, Labels, Machine, Placement, Resource, Rollout,
+    SecretName, ServiceName, Shared, SizeName, is_default,
 };
 
 /// Resources that run together on a host, as one or more instances.
@@ -69,6 +69,9 @@ pub struct Service {
     pub takeover: Takeover,
     #[serde(default, skip_serializing_if = "is_default")]
     pub stop_failure: StopFailure,
+    /// How clients reach its instances. With this, an instance is drained before a planned stop.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub endpoint: Option<EndpointSpec>,
     /// How a change reaches its instances.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rollout: Shared<Rollout>,
@@ -280,6 +283,7 @@ impl Service {
             references: References::default(),
             takeover: Takeover::default(),
             stop_failure: StopFailure::default(),
+            endpoint: None,
             rollout: Shared::default(),
             ok_to_stop: None,
             redundant: false,
@@ -353,6 +357,12 @@ impl Service {
         lists.flat_map(|(at, list)| {
             list.iter().enumerate().map(move |(index, resource)| (at, index, resource))
         })
+    }
+
+    /// The Secret that Drover generates for the service unless it is given, and its keys.
+    pub fn generated_secret(&self) -> Option<(SecretName, &'static [&'static str])> {
+        let mut resources = self.every_resource();
+        resources.find_map(|(.., resource)| resource.driver.kind().generated_secret(&self.name))
     }
 
     /// Whether each of its instances must be on one host at most.

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Amount, Config, ConfigName, Group, GroupName, Hook, HookName, HostName, OnFailure,
+    Amount, Config, ConfigName, Discovery, Group, GroupName, Hook, HookName, HostName, OnFailure,
     PlacementSettings, Pool, PoolName, Secret, SecretName, SecretRef, Secrets, Service,
     ServiceName, SharedMap, Size, SizeName, Span, Value, Volume, VolumeName, is_default,
 };
@@ -95,6 +95,8 @@ pub struct Cluster {
     pub placement: Box<PlacementSettings>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backup: Option<Box<BackupSchedule>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub discovery: Discovery,
 }
 
 /// Each control host writes backups to a folder of its own machine.

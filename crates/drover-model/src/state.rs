@@ -66,6 +66,8 @@ pub enum Ask {
     Stop(ResourceName),
     Restart(ResourceName),
     Reload(ResourceName),
+    /// Replaces a replica's data with a fresh copy of the primary's.
+    Reseed(ResourceName),
     /// Gives the resources that have failed their restarts back.
     Retry,
     /// That, and starts those that were stopped.
@@ -93,9 +95,11 @@ pub struct Freeze {
 impl Ask {
     pub fn resource(&self) -> Option<&ResourceName> {
         match self {
-            Self::Start(name) | Self::Stop(name) | Self::Restart(name) | Self::Reload(name) => {
-                Some(name)
-            }
+            Self::Start(name)
+            | Self::Stop(name)
+            | Self::Restart(name)
+            | Self::Reload(name)
+            | Self::Reseed(name) => Some(name),
             Self::Retry | Self::Resume | Self::Notify(_) => None,
         }
     }

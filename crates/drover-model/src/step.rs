@@ -251,6 +251,9 @@ impl fmt::Display for Step {
                 Ask::Stop(resource) => write!(out, "stop {resource} of {service}"),
                 Ask::Restart(resource) => write!(out, "restart {resource} of {service}"),
                 Ask::Reload(resource) => write!(out, "reload {resource} of {service}"),
+                Ask::Reseed(resource) => {
+                    write!(out, "copy {resource} of {service} afresh from the primary")
+                }
                 Ask::Retry => write!(out, "try the failed resources of {service} again"),
                 Ask::Resume => write!(out, "start the resources of {service} that are down"),
                 Ask::Notify(_) => write!(out, "notify {service}"),

@@ -2,12 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Epoch, FenceDevice, HostName, InstanceId, Resource, Secrets, Span};
+use crate::{
+    CopyReport, EndpointsByService, Epoch, FenceDevice, HostName, InstanceId, Position,
+    ReplicationOrder, Resource, Secrets, Span,
+};
 
 /// One action on one resource.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,6 +39,9 @@ pub struct Around {
     pub partner: Option<HostName>,
     /// This stop ends the one under way instead of waiting for it, as its spec has been corrected.
     pub replaces_stop: bool,
+    /// What the resource's templates are rendered from.
+    #[serde(default)]
+    pub endpoints: EndpointsByService,
 }
 
 /// How many copies of a resource there should be.
@@ -63,6 +70,12 @@ pub struct Peers {
     /// Other replicas may still replicate from this host's copy, so it must not come back yet.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub followed: bool,
+    /// The address of the primary's host.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub address: Option<IpAddr>,
+    /// For a resource that reports its position.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replication: Option<Box<ReplicationOrder>>,
 }
 
 /// Tells the replicas of a start, stop, promotion or demotion.
@@ -90,11 +103,27 @@ impl Task {
         self.resource.agent_name(&self.instance.service, self.instance.number)
     }
 
+    pub fn replication(&self) -> Option<&ReplicationOrder> {
+        self.around.peers.as_ref()?.replication.as_deref()
+    }
+
+    /// Whether the action may have to copy, restore or make a whole database.
+    fn may_seed(&self) -> bool {
+        self.replication().is_some_and(|order| match self.action {
+            Action::Follow | Action::Seed => self.resource.reports_position(),
+            Action::Promote => order.elected_at.is_none(),
+            _ => false,
+        })
+    }
+
     pub fn timeout(&self) -> Duration {
         let Resource { check, timeout, .. } = &self.resource;
         let long = Span::seconds(600);
         match self.action {
+            _ if self.may_seed() => timeout.provision.unwrap_or(Span::seconds(24 * 3600)),
             Action::Start
+            | Action::Leave
+            | Action::Seed
             | Action::Promote
             | Action::Follow
             | Action::Reload
@@ -127,6 +156,11 @@ pub enum Action {
     Notify,
     /// Brings a running replica to the primary that its peers name.
     Follow,
+    /// Makes a replica take nothing more from any primary, and reports its final position. It ends
+    /// a `Follow` or a `Seed` that is under way.
+    Leave,
+    /// Replaces a replica's data with a copy of the primary's.
+    Seed,
     Reload,
     Provision,
     Unprovision,
@@ -154,6 +188,13 @@ pub enum Outcome {
     Ran(Result<(), Failure>),
     /// A stop worked, but the last copy of a `sync` did not reach these hosts.
     Uncopied(BTreeMap<HostName, Failure>),
+    /// The action worked, and the copy stands so. `run` is what `Ran` would carry.
+    Reported {
+        report: Box<CopyReport>,
+        run: Option<Result<(), Failure>>,
+    },
+    /// A demotion worked, and the primary acknowledged no write beyond this position.
+    DemotedAt(Position),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -21,6 +21,10 @@ pub struct Secret {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(skip)]
     pub versions: BTreeMap<String, u64>,
+    /// Drover has made it up, to be stored only if the cluster has no Secret of this name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(skip)]
+    pub is_fallback: bool,
 }
 
 impl Secret {

@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Epoch, Event, Fault, Freeze, HostName, ReasonCode, ReservationKey, Role, Scope, ServiceName,
-    Specs, Topology,
+    Epoch, Event, Fault, Freeze, HostName, Position, ReasonCode, ReservationKey, Role, Scope,
+    ServiceName, Specs, Topology,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -250,6 +250,12 @@ pub struct InstanceStatus {
     /// For a promotable service.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub role: Option<InstanceRole>,
+    /// For a copy that reports its position, as of its last check.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub position: Option<Position>,
+    /// How far a replica is behind its primary, in the unit of the position's offset.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lag: Option<u64>,
 }
 
 /// How an instance or a service stands, from the least to the most in need of a person.

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use drover_core::{Input, guard};
 use drover_model::{
-    Action, Driver, Epoch, Failure, HostName, InstanceId, Lifetime, Operation, Outcome, Part,
-    ResourceName, ResourceRole, ServiceName, Task, Value, score_attribute,
+    Action, Driver, EndpointsByService, Epoch, Failure, HostName, InstanceId, Lifetime, Operation,
+    Outcome, Part, ResourceName, ResourceRole, ServiceName, Task, Value, score_attribute,
 };
 
 use crate::machine::{self, Machine};
 use crate::oracle::{Excuse, life, overlap, replicas, revisions};
 use crate::simulation::{Id, Simulation};
-use crate::{Conduct, Fault, faults, findings, network, operator};
+use crate::{Conduct, Fault, databases, faults, findings, network, operator};
 
 pub struct Running {
     pub epoch: Epoch,
@@ -26,6 +26,10 @@ pub struct Running {
     pub follows: Option<Epoch>,
     /// The host that it would copy from, whatever comes up there.
     pub upstream: Option<HostName>,
+    /// It reports its position, and `databases` has its data.
+    pub is_database: bool,
+    /// What its templates were last rendered from.
+    pub endpoints: EndpointsByService,
 }
 
 /// An action under way.
@@ -74,7 +78,9 @@ pub fn drive(sim: &mut Simulation<'_>, host: Id, task: Task, by_guard: bool) {
             sim.millis(if matches!(task.action, Action::Check | Action::Probe) { 10 } else { 100 })
         }
     };
-    if task.action.is_stop() {
+    if task.action == Action::Leave {
+        sim.machines[host].pending.retain(|other| other.key != key || other.action.is_stop());
+    } else if task.action.is_stop() {
         let overtaken = |other: &mut Pending| {
             other.key == key && (task.around.replaces_stop || !other.action.is_stop())
         };
@@ -185,10 +191,10 @@ fn finish(sim: &mut Simulation<'_>, host: Id, task: &Task, conduct: Option<Condu
             Outcome::Failed(Failure::new("it is not here"))
         }
         (Action::Reload, _) => {
-            sim.machines[host]
-                .running
-                .entry(key)
-                .and_modify(|running| running.files = files_of(task));
+            sim.machines[host].running.entry(key).and_modify(|running| {
+                running.files = files_of(task);
+                running.endpoints = task.around.endpoints.clone();
+            });
             Outcome::Up
         }
         (Action::Provision | Action::Unprovision, _) => {
@@ -196,8 +202,16 @@ fn finish(sim: &mut Simulation<'_>, host: Id, task: &Task, conduct: Option<Condu
             Outcome::Up
         }
         (Action::Notify, _) => Outcome::Up,
-        (Action::Follow, _) if !is_here => Outcome::Down(None),
-        (Action::Follow, _) => follow(sim, host, task),
+        (Action::Follow | Action::Leave, _) if !is_here => Outcome::Down(None),
+        (Action::Seed, _) if !is_here => Outcome::Failed(Failure::new("it is not running")),
+        (Action::Follow, _) if !task.resource.reports_position() => follow(sim, host, task),
+        (Action::Follow | Action::Leave | Action::Seed, _) => databases::act(sim, host, task),
+        // As `postgres` does, such a primary is demoted by stopping it.
+        (Action::Demote, None | Some(Conduct::Late)) if task.resource.reports_position() => {
+            let end = databases::last_position(sim, host, &task.instance.service);
+            take_down(sim, host, replica_key(task));
+            end.map_or(Outcome::Down(None), Outcome::DemotedAt)
+        }
         (Action::Start | Action::Promote | Action::MigrateFrom, _) => {
             bring_up(sim, host, task);
             Outcome::Up
@@ -237,6 +251,15 @@ fn follow(sim: &mut Simulation<'_>, host: Id, task: &Task) -> Outcome {
     replica.and_modify(|replica| replica.upstream = upstream);
     replicas::note_following(sim, host, primary);
     Outcome::Up
+}
+
+/// Has a database's copy take writes from the primary on this host and of this epoch, or from none.
+pub fn point_at(sim: &mut Simulation<'_>, host: Id, task: &Task, primary: Option<(Id, Epoch)>) {
+    let upstream = primary.map(|(primary, _)| sim.machines[primary].name().clone());
+    sim.machines[host].running.entry(replica_key(task)).and_modify(|copy| {
+        copy.upstream = upstream;
+        copy.follows = primary.map(|(_, epoch)| epoch);
+    });
 }
 
 /// Makes a replica stop copying from a primary of whose demotion it is told.
@@ -298,20 +321,35 @@ fn migrate(sim: &mut Simulation<'_>, host: Id, task: &Task, conduct: Option<Cond
 
 fn bring_up(sim: &mut Simulation<'_>, host: Id, task: &Task) {
     let key = (task.instance.clone(), task.resource.name.clone());
-    let watched = matches!(task.resource.driver, Driver::Process(_));
+    let watched = matches!(task.resource.driver, Driver::Process(_) | Driver::Postgres(_));
     let before = sim.machines[host].running.remove(&key);
     let files = before
         .as_ref()
         .filter(|running| !running.hidden && running.epoch.0 > 0)
         .map_or_else(|| files_of(task), |running| running.files.clone());
-    let follows = before.as_ref().map_or(primary_told(task), |copy| copy.follows);
+    let is_database = task.resource.reports_position();
+    let follows =
+        before.as_ref().map_or(primary_told(task).filter(|_| !is_database), |copy| copy.follows);
     follows.into_iter().for_each(|primary| replicas::note_following(sim, host, primary));
     let upstream = before.as_ref().and_then(|copy| copy.upstream.clone());
+    let endpoints = before.as_ref().map_or(&task.around.endpoints, |copy| &copy.endpoints).clone();
     sim.machines[host].running.insert(
         key,
-        Running { epoch: task.epoch, watched, hidden: false, files, follows, upstream },
+        Running {
+            epoch: task.epoch,
+            watched,
+            hidden: false,
+            files,
+            follows,
+            upstream,
+            is_database,
+            endpoints,
+        },
     );
     if before.is_none() {
+        if is_database && task.action == Action::Promote {
+            databases::promote(sim, host, task);
+        }
         replicas::audit_restart(sim, host, task);
         overlap::audit_start(sim, host, task);
     }
@@ -370,6 +408,8 @@ pub fn start_by_hand(sim: &mut Simulation<'_>, host: Id, service: &ServiceName) 
             files: Vec::new(),
             follows: None,
             upstream: None,
+            is_database: false,
+            endpoints: EndpointsByService::new(),
         };
         sim.machines[host]
             .running

@@ -7,7 +7,7 @@ use jiff::SignedDuration;
 
 use crate::oracle::{Excuse, fencing, life, liveness, overlap};
 use crate::simulation::{Id, Simulation};
-use crate::{Cue, Fault, Step, Target, drivers, machine, operator, store};
+use crate::{Cue, Fault, Step, Target, databases, drivers, machine, operator, store};
 
 pub struct Active {
     serial: u64,
@@ -195,6 +195,7 @@ fn strike_host(sim: &mut Simulation<'_>, step: &Step, host: Id) -> bool {
         (Fault::CrashService, _) => {
             drivers::crash_service(sim, host, service, step.resource.as_ref(), false)
         }
+        (Fault::LoseData, _) => databases::lose_data(sim, host),
         (Fault::StopByHand, _) => drivers::crash_service(sim, host, service, None, true),
         (Fault::StartByHand, Some(service)) if powered => {
             sim.oracle.stopped_in_doubt.insert(service.clone());

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use drover_model::{Action, Driver, Failure, Outcome, Part, Task, Value};
 
 use crate::simulation::{Id, Simulation};
-use crate::{Fault, drivers, network};
+use crate::{Fault, databases, drivers, network};
 
 /// Amends the outcome of an action that has just ended.
 pub fn with_findings(sim: &mut Simulation<'_>, host: Id, task: &Task, outcome: Outcome) -> Outcome {
@@ -15,6 +15,11 @@ pub fn with_findings(sim: &mut Simulation<'_>, host: Id, task: &Task, outcome: O
             let failure = Failure::new("cannot run the check");
             Outcome::Failed(Failure { inconclusive: true, ..failure })
         }
+        (
+            Action::Check | Action::Promote | Action::Follow | Action::Leave | Action::Seed,
+            _,
+            Outcome::Up,
+        ) if task.resource.reports_position() => databases::report(sim, host, task),
         (Action::Check, Driver::Task(spec), Outcome::Up) if spec.is_scheduled() => {
             let fails = strikes(sim, host, task, &Fault::RunsFail);
             Outcome::Ran(if fails { Err(Failure::new("it exited with code 1")) } else { Ok(()) })

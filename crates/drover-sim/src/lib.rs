@@ -5,6 +5,7 @@
 
 #[cfg(test)]
 mod churn;
+mod databases;
 mod devices;
 mod drivers;
 mod faults;

@@ -230,6 +230,8 @@ pub enum Fault {
     CopiesFail,
     /// The service's last resource dies.
     CrashService,
+    /// The host's stopped copies of replicated databases lose their data, as with a new disk.
+    LoseData,
     StartByHand,
     StopByHand,
 

@@ -9,6 +9,7 @@ use drover_core::{Effect, Input, Roster, guard};
 use drover_model::{HostName, Span};
 use oorandom::Rand32;
 
+use crate::databases::{self, Databases};
 use crate::devices::Devices;
 use crate::faults::{self, Active};
 use crate::genesis::Records;
@@ -50,6 +51,7 @@ pub struct Simulation<'a> {
     pub ids: BTreeMap<HostName, Id>,
     pub store: Store,
     pub devices: Devices,
+    pub databases: Databases,
     pub active: Vec<Active>,
     /// Steps that wait for their cue.
     pub armed: Vec<Step>,
@@ -102,6 +104,7 @@ impl<'a> Simulation<'a> {
                 .map(|(id, machine)| (machine.name().clone(), id))
                 .collect(),
             machines,
+            databases: databases::of_records(&records),
             store: Store::new(records),
             devices: Devices::default(),
             active: Vec::new(),

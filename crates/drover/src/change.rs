@@ -32,6 +32,9 @@ fn question(operation: &Operation) -> Option<String> {
         Operation::Unprovision { services } | Operation::Purge { services } => {
             Some(format!("Stop {} and destroy the data for good?", listed(services)))
         }
+        Operation::Reseed { service, host } => {
+            Some(format!("Replace the data of {service} on {host} with a copy of the primary's?"))
+        }
         Operation::Scale { service, replicas, purge: true } => Some(format!(
             "Destroy the data of the instances of {service} from number {replicas} up?"
         )),

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use clap::{CommandFactory, Parser};
-use drover_import::{ganeti, opensvc, pacemaker, valet};
+use drover_import::{ganeti, opensvc, pacemaker, patroni, valet};
 use drover_model::{Error, ErrorKind, to_yaml};
 
 use crate::args::{Allocator, Cli, Import, Peer};
@@ -22,6 +22,7 @@ pub fn import(
     let beside = |outer: &str, name: &str| files::source(&Path::new(outer).with_file_name(name));
     let imported = match from {
         Peer::Pacemaker => pacemaker::import(&only()?)?,
+        Peer::Patroni => patroni::import(&sources()?)?,
         Peer::Ganeti => ganeti::import(&only()?)?,
         Peer::Opensvc => opensvc::import(&sources()?, &parameters)?,
         Peer::Valet => valet::import(&sources()?, &parameters, &beside)?,

@@ -5,8 +5,8 @@ use std::io::IsTerminal;
 use std::time::Duration;
 
 use drover_api::{
-    Call, EVENTS, EventQuery, LOCAL_STATUS, LOGS, LogQuery, Logs, MaybeStale, SERVICE, SPEC, SPECS,
-    STATUS, ServiceQuery, SpecQuery, WHY, WithStale,
+    Call, ENDPOINTS, EVENTS, Endpoints, EventQuery, LOCAL_STATUS, LOGS, LogQuery, Logs, MaybeStale,
+    SERVICE, SPEC, SPECS, STATUS, ServiceQuery, SpecQuery, WHY, WithStale,
 };
 use drover_model::{
     Error, ErrorKind, Event, HostName, HostNames, InstanceStatus, ServiceName, ServiceStatus, Span,
@@ -123,6 +123,14 @@ pub async fn ps(
     session.out.show(&instances.iter().map(row).collect::<Vec<_>>(), || {
         render::instances(instances.iter().copied())
     });
+    Ok(())
+}
+
+pub async fn endpoints(session: &Session, service: ServiceName) -> Result<(), Error> {
+    let list: Endpoints =
+        session.client.call(&Call::get(ENDPOINTS, &ServiceQuery { service })).await?;
+    session.warn_if(list.stale);
+    session.out.show(&list, || render::endpoints(&list.endpoints));
     Ok(())
 }
 

@@ -181,6 +181,7 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
         Command::Logs { service, host, lines, follow } => {
             return Ok(look::logs(&session, service, host, lines, follow).await?);
         }
+        Command::Endpoints { service } => return Ok(look::endpoints(&session, service).await?),
         Command::Why { service, asking } if asking.files.is_empty() => {
             return Ok(look::why(&session, service).await?);
         }

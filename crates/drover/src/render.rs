@@ -6,9 +6,9 @@ use std::collections::BTreeSet;
 
 use anstyle::Style;
 use drover_model::{
-    Change, ChangeKind, Event, Extent, HostFault, HostFit, HostName, HostState, HostStatus,
-    InstanceRole, InstanceStatus, Readiness, ServiceName, ServiceStatus, State, Status, Summary,
-    VolumeClaim, Why, listed, printable, word,
+    Change, ChangeKind, Endpoint, Event, Extent, HostFault, HostFit, HostName, HostState,
+    HostStatus, InstanceRole, InstanceStatus, Readiness, ServiceName, ServiceStatus, State, Status,
+    Summary, VolumeClaim, Why, listed, printable, word,
 };
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -171,6 +171,7 @@ pub fn status(status: &Status) -> String {
             )
         );
     }
+    text += &copies(services);
     text += if warnings.is_empty() && freezes.is_empty() { "" } else { "\n" };
     text.extend(
         freezes
@@ -179,6 +180,45 @@ pub fn status(status: &Status) -> String {
     );
     text.extend(warnings.iter().map(|text| warning(text) + "\n"));
     text
+}
+
+/// The copies that report their positions.
+fn copies(services: &[ServiceStatus]) -> String {
+    let replicated = services
+        .iter()
+        .filter(|service| service.instances.iter().any(|instance| instance.position.is_some()));
+    let rows = replicated.flat_map(|service| {
+        service.instances.iter().map(|instance| {
+            [
+                cell(&service.name),
+                optional(instance.host.as_ref()),
+                optional(instance.role.as_ref().map(word)),
+                state(instance.state),
+                optional(instance.position.map(|position| position.term)),
+                optional(instance.lag),
+            ]
+        })
+    });
+    match Vec::from_iter(rows) {
+        rows if rows.is_empty() => String::new(),
+        rows => format!(
+            "\n{}",
+            table(["COPY OF", "HOST", "ROLE", "STATE", "TIMELINE", "LAG"], rows.into_iter())
+        ),
+    }
+}
+
+pub fn endpoints(endpoints: &[Endpoint]) -> String {
+    let row = |endpoint: &Endpoint| {
+        [
+            cell(&endpoint.host),
+            cell(endpoint.address),
+            optional(endpoint.port),
+            optional(endpoint.role.as_ref().map(word)),
+            if endpoint.ready { styled("yes", GOOD) } else { styled("no", BUSY) },
+        ]
+    };
+    table(["HOST", "ADDRESS", "PORT", "ROLE", "READY"], endpoints.iter().map(row))
 }
 
 pub fn warning(text: &str) -> String {

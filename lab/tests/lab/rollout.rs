@@ -50,7 +50,7 @@ impl<'lab> Site<'lab> {
             host.run("mkdir /var/lib/nginx /var/log/nginx");
         }
         cluster.apply(&example(200, OLD));
-        // haproxy may have started first, and then needs some checks to find the servers.
+        // haproxy may have started first, and then needs a reload to find the servers.
         wait_until("the balancer serves", || {
             run(&format!("curl -s -m 5 http://{BALANCER}/ || true")) == OLD
         });
@@ -69,7 +69,7 @@ impl<'lab> Site<'lab> {
     fn assert_all_serve(&self, version: &str) {
         for host in self.servers {
             let url = format!("http://{}:8080", host.address(Link::First));
-            assert_eq!(run(&format!("curl -fsS -m 5 {url}/ {url}/ready")), version, "{url}");
+            assert_eq!(run(&format!("curl -fsS -m 5 {url}/")), version, "{url}");
         }
     }
 }
@@ -125,7 +125,11 @@ fn rollout_outlives(lab: &Lab, strike: impl FnOnce(&Host)) -> &Host {
     let observer = &site.servers[5];
     let receipt = Cluster::try_apply(leader, "--detach --json", &example(200, NEW)).output();
     let job = job_in(&receipt);
-    let drained = |host: &Arc<Host>| !host.try_run("test -e /run/web/ready").succeeded();
+    let drained = |host: &Arc<Host>| {
+        let listed = json(observer, "drover endpoints web --json");
+        let is_unready = |entry: &Value| entry["host"] == *host.name && entry["ready"] == false;
+        listed["endpoints"].as_array().is_some_and(|all| all.iter().any(is_unready))
+    };
     wait_until("a server after the canary is out of the balancer", || {
         let starts = site.starts();
         starts.contains(&2)

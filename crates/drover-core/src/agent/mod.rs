@@ -7,6 +7,7 @@ mod calls;
 mod pace;
 mod resting;
 mod runner;
+mod serving;
 mod shutdown;
 mod status;
 
@@ -23,6 +24,8 @@ use crate::protocol::{
 use calls::Calls;
 use resting::Resting;
 use runner::{Permissions, Runner};
+use serving::Contact;
+pub use serving::Serving;
 use shutdown::Shutdown;
 
 pub struct Agent {
@@ -47,6 +50,7 @@ pub struct Agent {
     memory_error: Option<String>,
     lease_set: Option<LeaseSet>,
     acks: BTreeMap<HostName, Ack>,
+    contact: Contact,
     reported: BTreeMap<Epoch, Observation>,
     readings: Readings,
     calls: Calls,
@@ -89,6 +93,7 @@ impl Agent {
             memory_error: None,
             lease_set: None,
             acks: BTreeMap::new(),
+            contact: Contact::default(),
             reported: BTreeMap::new(),
             readings: Readings::default(),
             conditions: HostConditions::default(),
@@ -391,11 +396,13 @@ impl Agent {
                 .extract_if(.., is_idle)
                 .for_each(|(epoch, runner)| self.resting.add(epoch, runner));
         }
+        let has_deposable_primary = self.watch_contact(turn.now);
         if beat {
-            let lease = self
-                .lease_set
-                .as_ref()
-                .is_some_and(|lease_set| !lease_set.leased_instances.is_empty());
+            let lease = has_deposable_primary
+                || self
+                    .lease_set
+                    .as_ref()
+                    .is_some_and(|lease_set| !lease_set.leased_instances.is_empty());
             let daemon = Some(Progress {
                 reported: self.stamp,
                 orders: self.revision,

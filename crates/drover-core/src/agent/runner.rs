@@ -3,6 +3,7 @@
 //! Invariant: once `ending` is set nothing starts again, and `Stopped` is reported only when every
 //! resource is known to be down. Where the instance goes next is the controller's business.
 
+mod position;
 mod replica;
 
 use std::time::Duration;
@@ -15,6 +16,7 @@ use drover_model::{
 use super::pace::Stage;
 use crate::effect::{Effect, Ticket};
 use crate::protocol::{Ending, Moment, Observation, Order, Persisted, Phase, Turn, Want};
+use position::CopyState;
 use replica::{Following, LocalPrimary};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
@@ -97,6 +99,9 @@ pub struct Runner {
     serving: (Serial, usize),
     /// The last failed primary after which this replica was checked.
     checked_after: Epoch,
+    copy: CopyState,
+    /// When the drain before an ordered stop ends.
+    drained_at: Option<Moment>,
 }
 
 impl Runner {
@@ -117,6 +122,8 @@ impl Runner {
             probed: None,
             serving,
             checked_after: Epoch::default(),
+            copy: CopyState::default(),
+            drained_at: None,
         }
     }
 
@@ -181,6 +188,7 @@ impl Runner {
     /// Ends the runner because its lease ran out, which leaves no time for a migration.
     pub fn lapse(&mut self) {
         self.end(Ending::LeaseLapsed);
+        self.drained_at = Some(Moment::default());
         self.slots.iter_mut().for_each(|slot| slot.migration_tried = true);
         if let Some((index, _)) = self.busy.take_if(|(_, action)| *action == Action::MigrateTo) {
             self.slots[index].condition = Condition::Dirty;
@@ -206,6 +214,11 @@ impl Runner {
             .is_some()
         {
             self.replaces_stop = true;
+        }
+        // A primary's check is what puts its quorum in force.
+        let quorum = |order: &Order| order.replication().map(|order| order.quorum.clone());
+        if order.instance.part == Part::Primary && quorum(&order) != quorum(&self.persisted.order) {
+            self.check_now();
         }
         self.persisted.order = order.into();
     }
@@ -273,6 +286,7 @@ impl Runner {
                 }
                 _ => {}
             }
+            self.before_copy_action(index, action);
             self.queued = Some(task);
             self.busy_since = turn.now;
             self.busy = Some((index, action));
@@ -287,8 +301,13 @@ impl Runner {
         match self.persisted.order.want {
             Want::Probe => return self.next_probe(turn),
             Want::Provisioning(_, action) => return self.next_provisioning(action, permissions),
-            _ if self.persisted.ending.is_some() => return self.next_stop(turn),
             _ => {}
+        }
+        if self.is_draining(turn) {
+            return None;
+        }
+        if self.persisted.ending.is_some() {
+            return self.next_stop(turn);
         }
         for index in 0..self.slots.len() {
             let since = self.slots[index].given_up.filter(|_| !self.persisted.order.frozen);
@@ -302,7 +321,10 @@ impl Runner {
         if self.awaits_demotion(permissions) {
             return None;
         }
-        if let Some(work) = self.next_stop(turn).or_else(|| self.next_to_follow(turn, permissions))
+        if let Some(work) = self
+            .next_stop(turn)
+            .or_else(|| self.next_to_leave(permissions))
+            .or_else(|| self.next_to_follow(turn, permissions))
         {
             return Some(work);
         }
@@ -320,6 +342,15 @@ impl Runner {
         let up = up.filter(|(_, slot)| !slot.changing_role);
         let (due, index) = up.map(|(index, slot)| (slot.next_check, index)).min()?;
         turn.reached(due.max(permissions.checks_from)).then_some((index, Action::Check))
+    }
+
+    /// Whether the instance has left the endpoints for a planned stop, and still serves its clients.
+    fn is_draining(&mut self, turn: &mut Turn<Effect>) -> bool {
+        let drain = self.persisted.order.directives.drain;
+        drain.filter(|_| self.persisted.ending == Some(Ending::Ordered)).is_some_and(|drain| {
+            let end = *self.drained_at.get_or_insert(turn.now + drain.0);
+            !turn.reached(end)
+        })
     }
 
     fn is_held(&self, index: usize) -> bool {
@@ -450,6 +481,11 @@ impl Runner {
                     {
                         return Some((index, Action::Reload));
                     }
+                    Ask::Reseed(which) if *which == name => {
+                        if let Some(seed) = self.begin_seed(index) {
+                            return Some(seed);
+                        }
+                    }
                     Ask::Stop(which) if *which == name => _ = self.persisted.held.insert(name),
                     Ask::Retry => self.retry(index),
                     Ask::Start(which) | Ask::Restart(which) if *which != name => {}
@@ -461,7 +497,7 @@ impl Runner {
                             self.unsettle(index);
                         }
                     }
-                    Ask::Notify(_) | Ask::Reload(_) | Ask::Stop(_) => {}
+                    Ask::Notify(_) | Ask::Reload(_) | Ask::Reseed(_) | Ask::Stop(_) => {}
                 }
             }
             self.persisted.served = serial;
@@ -508,6 +544,7 @@ impl Runner {
         let Some((index, _)) = self.busy.take_if(|(_, busy)| is_launched && *busy == action) else {
             return;
         };
+        self.note_report(now, index, action, &outcome);
         let adopting = self.persisted.was_up && self.persisted.ending.is_none();
         let resource = &self.persisted.order.resources[index];
         let interval = resource.check.interval.0;
@@ -558,7 +595,9 @@ impl Runner {
                 slot.condition = Condition::Up;
                 slot.up_since = now;
                 slot.failed_checks = 0;
-                slot.next_check = now + interval;
+                // A primary's checks report its position, and whether its quorum is settled.
+                let is_awaited = done == Action::Promote && resource.reports_position();
+                slot.next_check = if is_awaited { now + FIRST_BACKOFF } else { now + interval };
             }
             (Action::Check, Outcome::Up) => {
                 slot.failed_checks = 0;
@@ -576,7 +615,9 @@ impl Runner {
                     .fault
                     .take_if(|fault| fault.action == Action::Reload && fault.resource == *name);
             }
-            (Action::Notify, _) => {}
+            (Action::Notify, _) | (Action::Leave, Outcome::Up) => {}
+            (Action::Seed, Outcome::Up) => self.retry(index),
+            (Action::Seed, Outcome::Failed(failure)) => self.fail_seed(index, failure),
             (Action::Follow, outcome) => self.followed(now, index, outcome),
             (_, outcome) => self.failed(now, index, done, outcome),
         }
@@ -594,9 +635,7 @@ impl Runner {
             Outcome::Down(failure) => {
                 (failure.unwrap_or_else(|| Failure::new("it is not running")), true)
             }
-            Outcome::Up | Outcome::Ran(_) | Outcome::Uncopied(_) => {
-                (Failure::new("it is still running"), false)
-            }
+            _ => (Failure::new("it is still running"), false),
         };
         let worth_retrying =
             failure.severity == Severity::Soft && slot.restarts_used < resource.restarts();
@@ -727,6 +766,7 @@ impl Runner {
             held: held.clone(),
             migrated: *migrated,
             follows: self.follows(),
+            copy: self.copy_standing(),
             unchecked: self.persisted.findings.unchecked().map(Box::new),
             runs: self.persisted.findings.runs.clone(),
             uncopied: if phase == Phase::Stopped {

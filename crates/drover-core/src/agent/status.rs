@@ -67,7 +67,10 @@ impl Agent {
             let epoch = Some(*epoch);
             // A primary takes the row of its replica, whose grant is older.
             service.instances.retain(|other| instance.part == Part::Main || other.number != number);
+            let report = seen.copy.and_then(|copy| copy.latest);
             service.instances.push(InstanceStatus {
+                position: report.as_ref().and_then(|report| report.position),
+                lag: report.and_then(|report| report.lag),
                 number,
                 host,
                 state,

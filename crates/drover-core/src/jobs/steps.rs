@@ -5,8 +5,8 @@
 use std::collections::BTreeSet;
 
 use drover_model::{
-    Ask, Epoch, Fault, Freeze, HostName, InstanceId, Job, JobId, Operation, Part, Scope, Service,
-    ServiceName, Setting, Span, SpecId, Step, word,
+    Action, Ask, Epoch, Fault, Freeze, HostName, InstanceId, Job, JobId, Operation, Part, Scope,
+    Service, ServiceName, Setting, Span, SpecId, Step, word,
 };
 
 use super::hand_over::{self, end_hand_overs, readmit};
@@ -342,6 +342,11 @@ fn ask(
                 if matches!(ask, Ask::Start(_) | Ask::Restart(_))
                     && (seen.exhausted
                         || seen.degraded.iter().any(|name| Some(name) == ask.resource())) =>
+            {
+                return Progress::Failed(format!("on {}, {fault}", grant.host));
+            }
+            Some((.., Some(fault)))
+                if matches!(ask, Ask::Reseed(_)) && fault.action == Action::Seed =>
             {
                 return Progress::Failed(format!("on {}, {fault}", grant.host));
             }

@@ -1,8 +1,8 @@
 //! Plans the changes to the whole cluster: its keys, its program and its store.
 
 use drover_model::{
-    Bookkeeping, Error, ErrorKind, HostName, HostTask, Keys, Operation, Rekeying, Spec, Step,
-    listed, word,
+    Bookkeeping, Discovery, Error, ErrorKind, HostName, HostTask, Keys, Operation, Rekeying,
+    Resource, Spec, Step, listed, word,
 };
 
 use super::catch_up::may_be_passed;
@@ -84,14 +84,24 @@ pub fn move_store(snapshot: Snapshot<'_>, plan_context: PlanContext) -> Result<P
 
 /// Refuses a change that a host running an older Drover could not read.
 pub fn ensure_readable(snapshot: Snapshot<'_>, operation: &Operation) -> Result<(), Error> {
-    let validates = |spec: &Spec| {
-        let Spec::Service(service) = spec else { return false };
-        let mut files = service.every_resource().flat_map(|(.., resource)| &resource.files);
-        files.any(|file| file.validate.is_some())
+    let is_new = |resource: &Resource| {
+        resource.reports_position()
+            || resource
+                .files
+                .iter()
+                .any(|file| file.validate.is_some() || !file.endpoints.is_empty())
+    };
+    let needs_format_4 = |spec: &Spec| match spec {
+        Spec::Service(service) => {
+            service.endpoint.is_some()
+                || service.every_resource().any(|(.., resource)| is_new(resource))
+        }
+        Spec::Cluster(cluster) => cluster.discovery != Discovery::default(),
+        _ => false,
     };
     let needed = match operation {
         Operation::Apply { specs } | Operation::Planner(Bookkeeping::Reserve { specs, .. })
-            if specs.iter().any(validates) =>
+            if specs.iter().any(needs_format_4) =>
         {
             4
         }

@@ -31,6 +31,13 @@ impl Edit {
     /// Builds the edit for `apply`. A stored `machine` section is kept, as the file may be an old
     /// export.
     pub fn apply(stored: &Specs, mut put: Vec<Spec>) -> Self {
+        put.retain_mut(|spec| match spec {
+            Spec::Secret(secret) => {
+                !(std::mem::take(&mut secret.is_fallback)
+                    && stored.secrets.contains_key(&secret.name))
+            }
+            _ => true,
+        });
         for spec in &mut put {
             if let Spec::Service(Service { name, machine: Some(machine), .. }) = spec
                 && let Some(kept) =

@@ -23,6 +23,7 @@ mod moves;
 mod plan;
 mod procedure;
 mod request;
+mod reseed;
 pub(crate) mod revisions;
 mod rollback;
 mod rolling;

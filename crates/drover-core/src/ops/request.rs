@@ -13,6 +13,7 @@ use super::freeze::freeze;
 use super::join::join;
 use super::locks::{doubt, hold};
 use super::plan::{Plan, PlanContext, refused};
+use super::reseed::reseed;
 use super::services::{self, Target};
 use super::{
     catch_up, cluster, delete, disks, hosts, machines, moves, procedure, rollback, rolling,
@@ -107,6 +108,7 @@ pub fn plan(
         Operation::Move { service, from, to, force } => {
             on(service)?.relocate(from.as_ref(), to.as_ref(), *force)
         }
+        Operation::Reseed { service, host } => reseed(on(service)?, host),
         Operation::Place { service, hosts } => on(service)?.place(hosts),
         Operation::Disqualify { service, host, why } => on(service)?.disqualify(host, why),
         Operation::HandOver { host } => moves::hand_over(snapshot, host),

@@ -45,7 +45,7 @@ impl<'a> Target<'a> {
     }
 
     /// Plans a job that does not command the service, so a freeze stays in force while it runs.
-    fn quietly(self, steps: impl IntoIterator<Item = Step>) -> Plan {
+    pub(super) fn quietly(self, steps: impl IntoIterator<Item = Step>) -> Plan {
         Plan { commands: None, ..self.plan(steps) }
     }
 
@@ -53,7 +53,7 @@ impl<'a> Target<'a> {
         Step::Set { service: self.name(), to }
     }
 
-    fn request(self, instance: Option<u32>, ask: Ask) -> Step {
+    pub(super) fn request(self, instance: Option<u32>, ask: Ask) -> Step {
         Step::Ask { service: self.name(), instance, ask, through: self.snapshot.state.head.epoch }
     }
 
@@ -193,6 +193,8 @@ impl<'a> Target<'a> {
         } else if !grants.any(|(id, grant)| is_asked(state, id, grant, instance, ask)) {
             let help = "it must be part of a service that runs, and not disabled; a standby resource stops only where the service does not run";
             return Err(refused(format!("{name} of {service} is nowhere within reach")).help(help));
+        } else if matches!(ask, Ask::Reseed(_)) {
+            return Err(refused("one copy is reseeded at a time").help("use `drover reseed`"));
         } else if matches!(ask, Ask::Reload(_)) && !resource.reloads() {
             return Err(refused(format!("{name} has no way to reload"))
                 .help("give it `commands.reload`, or restart it"));

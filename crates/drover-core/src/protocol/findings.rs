@@ -47,7 +47,11 @@ impl Findings {
                 self.runs.insert(name.clone(), verdict);
                 Outcome::Up
             }
-            Outcome::Uncopied(_) => Outcome::Down(None),
+            Outcome::Reported { run, .. } => {
+                self.runs.extend(run.map(|verdict| (name.clone(), verdict)));
+                Outcome::Up
+            }
+            Outcome::Uncopied(_) | Outcome::DemotedAt(_) => Outcome::Down(None),
             outcome => outcome,
         }
     }

@@ -1,6 +1,8 @@
 //! Identifies a request by its content, so that its key cannot be used for anything else.
 
-use drover_model::{Operation, Spec, Submission, digest};
+use std::collections::BTreeMap;
+
+use drover_model::{Operation, Secret, SecretText, Spec, Submission, digest};
 
 /// A submission with its fingerprint. That takes long for a large apply, so the caller makes this
 /// before the submission reaches the controller's loop.
@@ -13,6 +15,32 @@ pub struct Fingerprinted {
 impl From<Submission> for Fingerprinted {
     fn from(submission: Submission) -> Self {
         Self { fingerprint: fingerprint(&submission), submission }
+    }
+}
+
+impl Fingerprinted {
+    /// Adds a Secret of random values for each service that has one generated, unless the request
+    /// gives it. The leader keeps it only if the cluster has none either.
+    pub fn with_generated_secrets(mut self, random: impl Fn() -> String) -> Self {
+        let Operation::Apply { specs } = &mut self.submission.operation else { return self };
+        let wanted = specs.iter().filter_map(|spec| match spec {
+            Spec::Service(service) => service.generated_secret(),
+            _ => None,
+        });
+        let mut wanted: BTreeMap<_, _> = wanted.collect();
+        for spec in specs.iter() {
+            if let Spec::Secret(given) = spec {
+                wanted.remove(&given.name);
+            }
+        }
+        let generate = |(name, keys): (_, &[&str])| {
+            let data = keys.iter().map(|key| (key.to_string(), SecretText(random().into())));
+            let versions = BTreeMap::new();
+            Spec::Secret(Secret { name, data: data.collect(), versions, is_fallback: true })
+        };
+        let generated: Vec<_> = wanted.into_iter().map(generate).collect();
+        specs.extend(generated);
+        self
     }
 }
 

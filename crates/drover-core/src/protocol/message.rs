@@ -6,8 +6,9 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use drover_model::{
-    Amounts, Answer, Boot, Cluster, Epoch, Failure, Fault, HostName, Incarnation, Invocation, Peer,
-    Program, ResourceName, Serial, ServiceName, Span, Watchdog, is_default,
+    Amounts, Answer, Boot, Cluster, CopyReport, Epoch, Failure, Fault, HostName, Incarnation,
+    Invocation, Peer, Position, Program, ResourceName, Serial, ServiceName, Span, Watchdog,
+    is_default,
 };
 use serde::{Deserialize, Serialize};
 
@@ -164,6 +165,28 @@ pub struct Observation {
     /// Once it has stopped, the hosts that lack the last copy of one of its `sync` resources.
     #[serde(default, skip_serializing_if = "is_default")]
     pub uncopied: BTreeMap<HostName, Fault>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub copy: Option<Box<CopyStanding>>,
+}
+
+/// What is known of a resource that reports its position.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CopyStanding {
+    pub latest: Option<CopyReport>,
+    pub left: Option<Departure>,
+    /// Where a primary ended, if it was demoted in good order.
+    pub demoted_at: Option<Position>,
+}
+
+/// A copy's promise that it takes nothing more from the primary of an epoch, or from an earlier one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Departure {
+    pub from: Epoch,
+    /// Where it stood then, and so stands until it follows a later primary.
+    pub report: CopyReport,
+    /// It has not restarted since it last followed a primary.
+    pub was_following: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

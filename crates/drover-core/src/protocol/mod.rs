@@ -29,8 +29,8 @@ pub use key::Key;
 pub use leases::{LeaseSet, LeaseStatus, LeaseStatuses, LeasedInstance, ToGuard};
 pub use memory::{Memory, Persisted};
 pub use message::{
-    Ack, Beat, Call, Down, Ending, HostConditions, Lease, Observation, Phase, Progress,
-    RecoveryReport, Report, Roster, Stamp, Up, Votes,
+    Ack, Beat, Call, CopyStanding, Departure, Down, Ending, HostConditions, Lease, Observation,
+    Phase, Progress, RecoveryReport, Report, Roster, Stamp, Up, Votes,
 };
 pub use order::{Directives, Order, OrderChanges, Orders, Want};
 pub use reason::{Doubt, Proof, Reason};
@@ -38,5 +38,7 @@ pub use record::{
     Chunk, FORMAT, Head, HookCursor, JournalCursor, Past, Record, Revision, Transaction, Write,
 };
 pub use resolved::{Disruption, ResolvedSpec};
-pub use service::{HostFailure, Probe, Provisioned, Replication, ServiceState, Trial, Wanted};
+pub use service::{
+    Elections, HostFailure, Probe, Provisioned, Replication, ServiceState, Trial, Wanted,
+};
 pub use time::{Moment, Turn, with_drift};

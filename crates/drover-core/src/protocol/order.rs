@@ -4,8 +4,9 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use drover_model::{
-    Action, Around, Ask, Boot, Clones, Epoch, HostName, InstanceId, Notice, Part, Peers, Resource,
-    ResourceName, ResourceRole, Secrets, Serial, ServiceName, Task, Text, Value, is_default,
+    Action, Around, Ask, Boot, Clones, EndpointsByService, Epoch, HostName, InstanceId, Notice,
+    Part, Peers, ReplicationOrder, Resource, ResourceName, ResourceRole, Secrets, Serial,
+    ServiceName, Span, Task, Text, Value, is_default,
 };
 use serde::{Deserialize, Serialize};
 
@@ -91,6 +92,12 @@ pub struct Directives {
     pub migrated_from: Option<HostName>,
     /// A command that reboots or crashes the host, and the boot that is to run it.
     pub reset: Option<(Boot, Vec<String>)>,
+    /// The ready endpoints of the services that the resources' templates use.
+    #[serde(skip_serializing_if = "is_default")]
+    pub endpoints: EndpointsByService,
+    /// How long the instance goes on serving before it obeys its stop.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drain: Option<Span>,
 }
 
 drover_model::shareable!(Directives);
@@ -105,6 +112,10 @@ impl Order {
     /// The epoch of the primary that the service's replicas are to follow.
     pub fn primary_epoch(&self) -> Option<Epoch> {
         self.peers.as_ref()?.epoch
+    }
+
+    pub fn replication(&self) -> Option<&ReplicationOrder> {
+        self.peers.as_ref()?.replication.as_deref()
     }
 
     pub(super) fn texts(&self) -> impl Iterator<Item = &Text> {
@@ -158,6 +169,7 @@ impl Order {
             clones: self.clones,
             notice,
             partner,
+            endpoints: self.directives.endpoints.clone(),
             ..Around::default()
         };
         let instance = self.instance.clone();

@@ -26,6 +26,8 @@ pub enum Proof {
     Path(String),
     #[display("{_0} confirmed that the host is off")]
     Operator(String),
+    #[display("its replicas on {} have left it, so it can acknowledge no write", listed(_0))]
+    ReplicasLeft(Vec<HostName>),
     #[display("its lease ran out, and the watchdog has had time to reset the host")]
     Watchdog,
     #[display("its lease ran out, which is enough for `takeover: lease`")]
@@ -103,6 +105,20 @@ pub enum Reason {
     UnknownReplication,
     #[display("it does not follow the primary on {_0} yet")]
     Following(HostName),
+    #[display("it cannot follow the primary on {_0}: {_1}")]
+    CannotFollow(HostName, String),
+    #[display("{_0} is lost and cannot be fenced; waiting for the replicas to leave it")]
+    Deposing(HostName),
+    #[display("waiting for the copies to say how far they have got")]
+    AwaitsPositions,
+    #[display("no copy that can be promoted is known to hold every acknowledged write{}. To promote one anyway, and lose what it lacks, run `drover move --to HOST --force`", if _0.is_empty() { String::new() } else { format!("; waiting for {}", listed(_0)) })]
+    NoCompleteCopy(Vec<HostName>),
+    #[display(
+        "the data on {_0} and on {_1} belongs to different databases, and neither was touched; move one of the two away"
+    )]
+    DifferentData(HostName, HostName),
+    #[display("{}; it runs on with the earlier file", _0.failure.with_last_line())]
+    FileRejected(Fault),
     /// The flag is true for a start, and false for a stop.
     #[display("notifying the replicas")]
     Notifying(bool),
@@ -228,7 +244,10 @@ impl Reason {
     pub fn serves(&self) -> bool {
         use Reason::*;
         matches!(self.state(), State::Up | State::Unknown)
-            || matches!(self, OptionalDown(_) | RunFailed(..) | RequirementFailed(..))
+            || matches!(
+                self,
+                OptionalDown(_) | RunFailed(..) | RequirementFailed(..) | FileRejected(_)
+            )
     }
 
     pub fn code(&self) -> Option<ReasonCode> {
@@ -260,6 +279,12 @@ impl Reason {
             Self::NoSuccessor(..) => ReasonCode::NoSuccessor,
             Self::UnknownReplication => ReasonCode::ReplicasMayBeStale,
             Self::Following(..) => ReasonCode::NotFollowing,
+            Self::CannotFollow(..) => ReasonCode::CannotFollow,
+            Self::Deposing(..) => ReasonCode::Deposing,
+            Self::AwaitsPositions => ReasonCode::AwaitsPositions,
+            Self::NoCompleteCopy(..) => ReasonCode::NoCompleteCopy,
+            Self::DifferentData(..) => ReasonCode::DifferentData,
+            Self::FileRejected(..) => ReasonCode::FileRejected,
             Self::Notifying(..) => ReasonCode::Notifying,
             Self::AwaitsDemotion(..) => ReasonCode::AwaitsDemotion,
             Self::AwaitsReplicas => ReasonCode::AwaitsReplicas,
@@ -308,6 +333,7 @@ impl Reason {
             | HostAway(_)
             | OptionalDown(_)
             | Held(_)
+            | FileRejected(_)
             | RunFailed(..)
             | RequirementFailed(..)
             | StandbyExhausted(..) => State::Degraded,
@@ -322,11 +348,14 @@ impl Reason {
             | AwaitsTurn
             | Provisioning(..)
             | AwaitsScore
+            | AwaitsPositions
             | Following(_)
             | Notifying(true) => State::Starting,
             AwaitsDependents(_) | Stopping(..) | Released(..) | Notifying(false)
             | AwaitsDemotion(_) | AwaitsReplicas => State::Stopping,
-            Restarting(..) | GivingUp(..) | Fencing(_) | AwaitsLease(..) => State::Recovering,
+            Restarting(..) | GivingUp(..) | Fencing(_) | AwaitsLease(..) | Deposing(_) => {
+                State::Recovering
+            }
             FailedEverywhere(_) | Exhausted(..) => State::Failed,
             Stuck(..)
             | NoQuorum(_)
@@ -341,6 +370,9 @@ impl Reason {
             | Copies(_)
             | OwnedBy(..)
             | NoSuccessor(_)
+            | CannotFollow(..)
+            | NoCompleteCopy(_)
+            | DifferentData(..)
             | UnknownReplication
             | AbsentDependency(_)
             | NoProof { .. } => State::Blocked,

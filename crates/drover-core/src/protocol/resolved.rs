@@ -113,6 +113,7 @@ impl ResolvedSpec {
         }
         let Resource { name, mut driver, mut files, limits, inside, role, .. } = resource;
         let mut params = Vec::new();
+        let mut settings = None;
         match (&mut driver, &next.driver) {
             (Driver::Ocf(ocf), Driver::Ocf(next)) => {
                 params.extend(next.reloadable.iter().map(|name| ocf.params.remove(name)));
@@ -124,10 +125,15 @@ impl ResolvedSpec {
                 process.stop_signal = StopSignal::default();
             }
             (Driver::Script(script), _) => script.stop = None,
+            (Driver::Postgres(postgres), _) => {
+                let sources = postgres.passwords.values().filter_map(Value::source);
+                let versions = Vec::from_iter(sources.map(|name| self.inputs.get(&name).copied()));
+                settings = Some((postgres.take_reloadable(), versions));
+            }
             _ => {}
         }
         files.iter_mut().for_each(|file| file.validate = None);
         let reloaded = next.reloads().then(|| std::mem::take(&mut files));
-        ((name, driver, files, limits, inside, role), (reloaded, params))
+        ((name, driver, files, limits, inside, role), (reloaded, params, settings))
     }
 }

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use drover_model::{
-    Epoch, Fault, HostName, Incarnation, InstanceId, ProbeRound, ResourceName, is_default,
+    Epoch, Fault, HostName, Incarnation, InstanceId, Position, ProbeRound, Quorum, ResourceName,
+    Shared, is_default,
 };
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +28,8 @@ pub struct ServiceState {
     #[serde(default, skip_serializing_if = "is_default")]
     #[serde(rename = "lineage")]
     pub replication: Replication,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub elections: Shared<Elections>,
     /// Why the rollout is halted, which leaves outdated instances as they are.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub halted: Option<String>,
@@ -135,6 +138,28 @@ pub struct Replication {
     #[serde(default, skip_serializing_if = "is_default")]
     pub may_have_had_primary: bool,
 }
+
+/// What the next election of a primary rests on, for a service whose copies report their positions.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Elections {
+    /// The epoch of the latest grant of a primary. An election counts the copies that have left it.
+    pub latest: Epoch,
+    /// That grant's host is lost, and its replicas are told to leave it while the grant still stands.
+    pub deposed: bool,
+    /// No primary has had a higher term.
+    pub term: u64,
+    /// The position with which the latest primary was elected.
+    pub elected_at: Option<Position>,
+    /// The position at which it ended, if it was demoted in good order.
+    pub demoted_at: Option<Position>,
+    /// Every acknowledged write is held as one of these demands. The last is the one to be in force.
+    pub quorums: Vec<Quorum>,
+    /// A copy that reports another id holds some other database.
+    pub data_id: Option<String>,
+}
+
+drover_model::shareable!(Elections);
 
 /// The search for copies that run outside Drover's control.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

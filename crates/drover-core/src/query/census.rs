@@ -6,7 +6,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use drover_model::{ReasonCode, ServiceName, ServiceStatus, State, Trouble, incidents};
+use drover_model::{
+    InstanceStatus, ReasonCode, ServiceName, ServiceStatus, State, Trouble, incidents,
+};
 
 use super::inspector::Inspector;
 use super::readiness::Outlook;
@@ -39,6 +41,8 @@ pub struct Totals {
     pub exposed: BTreeSet<ServiceName>,
     /// How many would.
     pub protected: usize,
+    /// The instances of the services whose copies report their positions.
+    pub copies: BTreeMap<ServiceName, Vec<InstanceStatus>>,
 }
 
 /// What one service adds to the totals.
@@ -125,6 +129,7 @@ impl Census {
         entry.instances.iter().for_each(|state| count_down(&mut totals.instances, *state));
         totals.troubled.remove(name);
         totals.exposed.remove(name);
+        totals.copies.remove(name);
         totals.protected -= usize::from(entry.is_protected);
     }
 }
@@ -142,6 +147,9 @@ impl Totals {
             *self.instances.entry(instance.state).or_default() += 1;
         }
         self.troubled.extend(status.summary.trouble.map(|trouble| (status.name.clone(), trouble)));
+        if status.instances.iter().any(|instance| instance.position.is_some()) {
+            self.copies.insert(status.name.clone(), status.instances.clone());
+        }
         match status.is_protected() {
             Some(true) => self.protected += 1,
             Some(false) => _ = self.exposed.insert(status.name.clone()),

@@ -4,12 +4,14 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use drover_model::{
-    Error, Event, HostName, HostState, Peer, Role, ServiceName, ServiceRevision, Specs,
+    Endpoint, Error, Event, HostName, HostState, InstanceRole, Peer, Role, ServiceName,
+    ServiceRevision, Specs,
 };
 
 use crate::jobs::Queue;
 use crate::ops::revisions;
 use crate::protocol::{Down, Revision};
+use crate::reconcile::endpoints::endpoints;
 use crate::schedule::Allocations;
 use crate::snapshot::{OwnedSnapshot, Snapshot};
 use crate::state::ChangeLog;
@@ -109,6 +111,15 @@ impl<'a> Inspector<'a> {
             self.snapshot.state.revision,
             self.snapshot.absent_hosts().map(|(host, state)| (host.clone(), state)).collect(),
         )
+    }
+
+    /// Where the service runs. Without a leader, no copy is vouched for as the primary.
+    pub fn endpoints(&self, service: &ServiceName) -> Vec<Endpoint> {
+        let mut all = endpoints(self.snapshot, service);
+        for endpoint in &mut all {
+            endpoint.ready &= !(self.is_stale() && endpoint.role == Some(InstanceRole::Primary));
+        }
+        all
     }
 
     pub fn revisions(&self, service: &ServiceName) -> Result<Vec<ServiceRevision>, Error> {

@@ -11,7 +11,7 @@ use drover_model::{
 
 use super::inspector::Inspector;
 use crate::protocol::{Doubt, Grant};
-use crate::reconcile::{ServiceContext, primary, standby};
+use crate::reconcile::{ServiceContext, election, primary, quorum, standby};
 use crate::schedule::Survival;
 use crate::snapshot::{Snapshot, failed_probe};
 
@@ -76,7 +76,11 @@ impl Inspector<'_> {
             let grants = state
                 .every_part_of(&service.name)
                 .filter_map(|(_, instance)| instance.grant.as_ref());
-            let unproved = grants.filter(|grant| grant.is_exclusive() && grant.lease().is_none());
+            let unproved = grants.filter(|grant| {
+                grant.is_exclusive()
+                    && grant.lease().is_none()
+                    && !quorum::can_depose(&context, grant)
+            });
             let primary = state.primary_of(&service.name).map(|grant| &grant.host);
             let short_of = match context.spec {
                 Some(spec) if spec.orchestrate != Orchestrate::Ha => Some((
@@ -88,6 +92,10 @@ impl Inspector<'_> {
                         && primary::successor(&context, spec, primary).is_none() =>
                 {
                     Some((Obstacle::Successor, "no other replica is fit for promotion".to_owned()))
+                }
+                Some(_) if primary.is_some_and(|host| !election::could_replace(&context, host)) => {
+                    let why = "too few replicas are up to prove that one holds every commit";
+                    Some((Obstacle::Successor, why.to_owned()))
                 }
                 // Where other copies serve, none has to start.
                 Some(spec)

@@ -87,10 +87,15 @@ impl<'a> Inspector<'a> {
             .collect()
     }
 
-    pub fn service(&self, name: &ServiceName) -> Result<ServiceStatus, Error> {
+    /// Fails unless the service has a spec, or has yet to stop.
+    pub fn ensure_service(&self, name: &ServiceName) -> Result<(), Error> {
         if self.snapshot.state.every_part_of(name).next().is_none() {
             find_service(self.snapshot, name)?;
         }
-        Ok(service_status(self.snapshot, name))
+        Ok(())
+    }
+
+    pub fn service(&self, name: &ServiceName) -> Result<ServiceStatus, Error> {
+        self.ensure_service(name).map(|()| service_status(self.snapshot, name))
     }
 }

@@ -6,6 +6,7 @@ use drover_model::{HostName, HostState, QueueState, Role, Span, listed, word};
 
 use super::inspector::Inspector;
 use crate::protocol::FORMAT;
+use crate::reconcile::{ServiceContext, quorum};
 use crate::schedule::groups;
 use crate::snapshot::fence_devices;
 
@@ -79,9 +80,10 @@ impl Inspector<'_> {
         let grants = || state.instances.values().filter_map(|instance| instance.grant.as_ref());
         let is_unprovable = |host: &&HostName| {
             snapshot.methods_for(host, true).is_empty()
-                && state.grants_on(host).any(|(_, grant)| {
+                && state.grants_on(host).any(|(id, grant)| {
                     grant.is_exclusive()
                         && grant.lease().is_none()
+                        && !quorum::can_depose(&ServiceContext::of(snapshot, &id.service), grant)
                         && snapshot.methods_for(host, grant.holds_address()).is_empty()
                 })
         };

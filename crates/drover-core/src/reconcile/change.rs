@@ -9,7 +9,7 @@ use super::context::ServiceContext;
 use super::decide::{Act, Decision};
 use super::probe::ProbeResult;
 use super::provision::{self, Provisioning, provisioned_by};
-use super::{freeze, pinning, primary, start};
+use super::{election, endpoints, freeze, pinning, primary, start};
 use crate::commit::TxnBuilder;
 use crate::protocol::{
     Disruption, Goal, Grant, HostFailure, Instance, Observation, Phase, Probe, Proof, Reason,
@@ -96,6 +96,15 @@ impl Change<'_, '_> {
                 );
                 next.grant = next.released.take().map(|grant| grant.stopped(why));
                 next.resume = self.context.wanted;
+            }
+            (Act::Depose, reason, Some(grant)) => {
+                self.event(
+                    EventKind::ServiceRecovering,
+                    &grant.host,
+                    format!("is recovering: {reason}"),
+                );
+                self.service_state.elections.deposed = true;
+                next.grant = Some(grant.stopped("it was deposed while its host was lost"));
             }
             (Act::Unassign, ..) => next.assigned_host = None,
             (Act::Grant(host), ..) => {
@@ -259,6 +268,10 @@ impl Change<'_, '_> {
         grant.resolved = snapshot.resolved(&snapshot.state.specs, context.spec?, &actor, host);
         grant.directives.provision = provision::to_provision(context, &actor, host);
         let earlier = pinning::hold_back(context, self.id, &mut grant);
+        if grant.resolved.resources.iter().flat_map(Resource::endpoints_used).next().is_some() {
+            grant.directives.endpoints =
+                endpoints::for_templates(snapshot, &grant.resolved.resources);
+        }
         let (kind, text) =
             match (self.id.part, provision::provisioning(context), context.probe_result(self.id)) {
                 (Part::Provisioning, Provisioning::Due { action, resources, .. }, _) => {
@@ -280,6 +293,10 @@ impl Change<'_, '_> {
                 }
                 (Part::Primary, ..) => {
                     self.service_state.replication.forced = None;
+                    if let Some(spec) = context.spec.filter(|_| context.has_positions()) {
+                        let elections = &mut self.service_state.elections;
+                        election::record(context, spec, &grant, elections, self.txn);
+                    }
                     (
                         EventKind::ServicePromoting,
                         format!("is being promoted on {host} under epoch {epoch}"),
@@ -412,6 +429,7 @@ impl Change<'_, '_> {
                     .map(|command| (grant.boot.clone(), command.clone()));
             }
         }
+        grant.directives.drain = endpoints::drain(self.context, self.id, &grant);
         grant.directives.migrate_to = assigned_host.filter(|_| act == Act::Migrate).cloned();
         grant.stopped(why)
     }
@@ -436,6 +454,10 @@ impl Change<'_, '_> {
                 host,
                 format!("is no longer on {host}: {proof}"),
             ),
+        }
+        if self.service_state.elections.latest == grant.epoch {
+            self.service_state.elections.demoted_at =
+                seen.and_then(|seen| seen.copy.as_ref()?.demoted_at);
         }
         let failed_stop =
             seen.and_then(|seen| seen.fault.clone()).filter(|fault| fault.action.is_stop());
@@ -534,6 +556,7 @@ impl Change<'_, '_> {
             .filter(|_| snapshot.host_state(&host) == HostState::Up);
         let Some(seen) = seen.filter(|_| grant.provisioning.is_none()) else { return };
         self.follow_specs(grant);
+        self.follow_endpoints(grant);
         grant.lease_unconfirmed &= seen.guarded != grant.resolved.lease;
         grant.directives.requests.retain(|(serial, _)| *serial > seen.served);
 
@@ -603,6 +626,27 @@ impl Change<'_, '_> {
             grant.up = up;
         }
         grant.restarts = seen.restarts;
+    }
+
+    /// Has the resources whose templates would now come out otherwise reload.
+    fn follow_endpoints(&mut self, grant: &mut Grant) {
+        let resources = grant.resolved.resources.clone();
+        let due = endpoints::for_templates(self.snapshot, &resources);
+        if due == grant.directives.endpoints
+            || grant.is_stopping()
+            || !self.snapshot.state.may_act_on(self.id, Some(&grant.host))
+        {
+            return;
+        }
+        let before = std::mem::replace(&mut grant.directives.endpoints, due.clone());
+        let is_own = |resource: &&Resource| {
+            self.id.part != Part::Primary || resource.role == ResourceRole::Primary
+        };
+        for resource in resources.iter().filter(is_own) {
+            if resource.endpoints_used().any(|service| before.get(service) != due.get(service)) {
+                grant.ask(self.txn.next_serial(), Ask::Reload(resource.name.clone()));
+            }
+        }
     }
 
     fn follow_specs(&mut self, grant: &mut Grant) {

@@ -57,6 +57,11 @@ impl<'a> ServiceContext<'a> {
         self.spec.is_some_and(|spec| spec.topology == Topology::Promotable)
     }
 
+    /// Whether the service's copies report their positions.
+    pub fn has_positions(&self) -> bool {
+        self.spec.and_then(Service::positioned_resource).is_some()
+    }
+
     pub fn orchestrate(&self) -> Orchestrate {
         self.spec.map(|spec| spec.orchestrate).unwrap_or_default()
     }

@@ -29,6 +29,8 @@ pub enum Act {
     Release,
     /// Restore a grant that was released on a false proof, so that the copy on its host is stopped.
     Reclaim,
+    /// Tell the replicas to leave a lost primary, which then can acknowledge nothing.
+    Depose,
     /// Switch the grant's host off.
     Fence,
     Remove,
@@ -354,8 +356,20 @@ fn running(context: &ServiceContext<'_>, id: &InstanceId, grant: &Grant) -> Deci
         {
             Reason::HostSilent(host.clone())
         }
-        (Some(Phase::Up), _) if let Some(primary) = context.snapshot.unreached_primary(grant) => {
-            Reason::Following(primary.clone())
+        (Some(Phase::Up), fault)
+            if let Some(primary) = context.snapshot.unreached_primary(grant) =>
+        {
+            match fault.filter(|fault| fault.action == Action::Follow && context.has_positions()) {
+                Some(fault) => {
+                    Reason::CannotFollow(primary.clone(), fault.failure.with_last_line())
+                }
+                None => Reason::Following(primary.clone()),
+            }
+        }
+        (Some(Phase::Up), Some(fault))
+            if fault.is_rejected_reload() && !grant.directives.endpoints.is_empty() =>
+        {
+            Reason::FileRejected(*fault)
         }
         (Some(Phase::Up), _) if let Some(doubt) = seen.and_then(|seen| seen.unchecked.clone()) => {
             Reason::Unchecked(*doubt)

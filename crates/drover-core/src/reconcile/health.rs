@@ -180,6 +180,7 @@ fn has_no_deadline(reason: &Reason) -> bool {
             | Reason::AwaitsLeaver(_)
             | Reason::AwaitsStandby(_)
             | Reason::AwaitsScore
+            | Reason::AwaitsPositions
             | Reason::Probing(_)
     )
 }

@@ -7,7 +7,7 @@ use drover_model::{Cordon, FenceMethod, InstanceId, Part, Service, Takeover, Top
 
 use super::context::ServiceContext;
 use super::decide::{Act, Decision, decided, wait};
-use super::{standby, start};
+use super::{quorum, standby, start};
 use crate::protocol::{
     Doubt, Ending, Grant, Instance, Observation, OffProof, Phase, Proof, Reason,
 };
@@ -27,6 +27,9 @@ pub fn proof(
             (Some(Ending::Failed), Some(fault)) => Proof::GaveUp(*fault.clone()),
             _ => Proof::Reported,
         });
+    }
+    if let Some(hosts) = quorum::replicas_gone(context, grant) {
+        return Some(Proof::ReplicasLeft(hosts));
     }
     let fence =
         context.snapshot.state.fences.get(&grant.host).filter(|fence| grant.epoch <= fence.through);
@@ -71,7 +74,7 @@ pub fn lost_exclusive(context: &ServiceContext<'_>, id: &InstanceId, grant: &Gra
     } else if context.snapshot.detector.held.contains(host) {
         return blocked(Doubt::Held);
     }
-    let Some(lease) = grant.lease() else { return fence(context, grant) };
+    let Some(lease) = grant.lease() else { return fence_or_depose(context, grant) };
     let awaits_lease = Reason::AwaitsLease(host.clone(), lease.watchdog.is_some());
     let power_first =
         !matches!(context.snapshot.fence_methods(host).first(), Some(FenceMethod::Watchdog { .. }));
@@ -80,6 +83,16 @@ pub fn lost_exclusive(context: &ServiceContext<'_>, id: &InstanceId, grant: &Gra
         Decision { act, reason: Reason::NoProof { .. } } => decided(act, awaits_lease),
         fencing => fencing,
     }
+}
+
+/// A fence comes first, as it ends stale reads too.
+fn fence_or_depose(context: &ServiceContext<'_>, grant: &Grant) -> Decision {
+    let fencing = fence(context, grant);
+    if !matches!(fencing.reason, Reason::NoProof { .. }) || !quorum::can_depose(context, grant) {
+        return fencing;
+    }
+    let act = if context.service_state.elections.deposed { fencing.act } else { Act::Depose };
+    decided(act, Reason::Deposing(grant.host.clone()))
 }
 
 pub fn fence(context: &ServiceContext<'_>, grant: &Grant) -> Decision {

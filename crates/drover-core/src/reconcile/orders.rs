@@ -10,7 +10,8 @@ use drover_model::{
     ResourceRole, ServiceName, Topology, Value,
 };
 
-use super::probe;
+use super::context::ServiceContext;
+use super::{election, probe};
 use crate::protocol::{Directives, Grant, Order, Orders, Probe, Replication, ServiceState, Want};
 use crate::snapshot::Snapshot;
 
@@ -215,12 +216,18 @@ fn peers(snapshot: Snapshot<'_>, id: &InstanceId, grant: &Grant) -> Option<Peers
     let score =
         |spec| host_attributes?.score(spec, host_attributes?.boot.as_ref() == Some(&grant.boot));
     let Replication { primary: last, forced, .. } = &state.service_state(&id.service).replication;
+    let has_positions = grant.resolved.resources.iter().any(Resource::reports_position);
+    let replication = || election::order(&ServiceContext::of(snapshot, &id.service)).into();
     Some(Peers {
+        address: primary.as_ref().and_then(|host| snapshot.address(host)),
+        replication: has_positions.then(replication),
         adopted: forced == last && last.as_ref() == Some(&grant.host),
-        followed: id.part == Part::Main && is_followed(snapshot, &id.service, &grant.host),
+        followed: id.part == Part::Main
+            && !has_positions
+            && is_followed(snapshot, &id.service, &grant.host),
         count: spec.map_or(1, |spec| spec.target()),
         replicas: replicas.map(|(_, grant)| grant.host.clone()).collect(),
-        unscored: spec.is_some_and(|spec| score(spec).is_none()),
+        unscored: !has_positions && spec.is_some_and(|spec| score(spec).is_none()),
         epoch: state.established_primary(&id.service).map(|grant| grant.epoch),
         primary,
     })

@@ -13,28 +13,34 @@ use drover_model::{
 
 use super::context::ServiceContext;
 use super::decide::{self, Act, Decision, decided, stop, wait};
+use super::election;
 use crate::commit::TxnBuilder;
 use crate::protocol::{Grant, Instance, Reason, Replication};
 use crate::state::ClusterState;
 
-/// Why the replica on this host cannot be promoted now.
-pub fn unfitness(context: &ServiceContext<'_>, spec: &Service, host: &HostName) -> Option<String> {
+/// Why the replica on this host cannot be promoted now, whatever data it holds.
+pub fn unsoundness(context: &ServiceContext<'_>, host: &HostName) -> Option<String> {
     let snapshot = context.snapshot;
     let state = context.snapshot.state;
-    let replication = &context.service_state.replication;
     let replica = state.grant_at(context.name, Part::Main, host);
     let is_sound = replica.is_some_and(|(id, grant)| {
         snapshot.serves(grant)
             && !decide::decide_alone(context, id, &state.instances[id]).act.stops()
     });
-    Some(match (snapshot.score(spec, host), context.service_state.host_failures.get(host)) {
-        _ if replica.is_some_and(|(_, grant)| snapshot.unreached_primary(grant).is_some()) => {
-            "it does not follow the primary yet".into()
-        }
-        _ if !is_sound || snapshot.host_state(host) != HostState::Up || state.is_leaving(host) => {
-            "no replica is up there".into()
-        }
-        (_, Some(mark)) => mark.fault.to_string(),
+    if replica.is_some_and(|(_, grant)| snapshot.unreached_primary(grant).is_some()) {
+        Some("it does not follow the primary yet".into())
+    } else if !is_sound || snapshot.host_state(host) != HostState::Up || state.is_leaving(host) {
+        Some("no replica is up there".into())
+    } else {
+        context.service_state.host_failures.get(host).map(|mark| mark.fault.to_string())
+    }
+}
+
+/// Why the replica on this host cannot be promoted now.
+pub fn unfitness(context: &ServiceContext<'_>, spec: &Service, host: &HostName) -> Option<String> {
+    let replication = &context.service_state.replication;
+    Some(match context.snapshot.score(spec, host) {
+        _ if let Some(why) = unsoundness(context, host) => why,
         _ if replication.forced.as_ref() == Some(host) => return None,
         _ if has_lost_its_history(context) => {
             "it may be stale, as the cluster was restored from an earlier state".into()
@@ -42,9 +48,11 @@ pub fn unfitness(context: &ServiceContext<'_>, spec: &Service, host: &HostName) 
         _ if !(replication.current.is_empty() || replication.current.contains(host)) => {
             "it may be stale".into()
         }
-        (Some(0..), _) => return None,
-        (Some(_), _) => "its agent says that it is not fit".into(),
-        (None, _) => "its agent has given it no score".into(),
+        Some(0..) => return None,
+        Some(_) => "its agent says that it is not fit".into(),
+        None if spec.placement.never_primary.contains(host) => "it is in `never_primary`".into(),
+        None if spec.positioned_resource().is_some() => "it has no data yet".into(),
+        None => "its agent has given it no score".into(),
     })
 }
 
@@ -63,12 +71,20 @@ pub fn holds_current_copy(context: &ServiceContext<'_>, id: &InstanceId) -> bool
     ) else {
         return false;
     };
-    let current = instance
-        .assigned_host
-        .as_ref()
-        .filter(|host| context.service_state.replication.current.contains(*host));
+    let current = instance.assigned_host.as_ref().filter(|host| {
+        context.service_state.replication.current.contains(*host)
+            || election::may_need(context, host)
+    });
     // A replica that can never start on its host again would only block a move by command.
     current.is_some_and(|host| instance.grant.is_some() || context.snapshot.keeps(id, spec, host))
+}
+
+/// Whether the spec and the freezes let this host's replica be promoted without a command.
+pub fn may_succeed(context: &ServiceContext<'_>, spec: &Service, host: &HostName) -> bool {
+    let last = context.service_state.replication.primary.as_ref();
+    (context.may_fail_over() || last.is_none_or(|last| last == host))
+        && (Some(host) == last || !spec.placement.dr_hosts.contains(host))
+        && (context.commanded || !context.snapshot.state.has_freeze(|| Scope::Host(host.clone())))
 }
 
 /// The replica that would be promoted without a command.
@@ -83,9 +99,7 @@ pub fn successor<'a>(
     let replicas = state.grants_of(context.name).map(|(_, grant)| grant);
     let open = replicas.filter(|Grant { host, .. }| {
         Some(host) != except
-            && (context.may_fail_over() || last.is_none_or(|last| last == host))
-            && (Some(host) == last || !spec.placement.dr_hosts.contains(host))
-            && (context.commanded || !state.has_freeze(|| Scope::Host(host.clone())))
+            && may_succeed(context, spec, host)
             && unfitness(context, spec, host).is_none()
     });
     let rank = |host: &HostName| spec.placement.hosts.iter().position(|other| other == host);
@@ -152,6 +166,7 @@ pub fn promote(
         _ if spec.orchestrate == Orchestrate::No && !(context.commanded || instance.resume) => {
             wait(Reason::Untold)
         }
+        _ if spec.positioned_resource().is_some() => election::elect(context, instance, spec),
         None if !replicas.iter().any(|(_, reason)| reason.serves())
             && coming().all(|(_, reason)| matches!(reason, Reason::AwaitsDependencies(_)))
             && let Some((_, reason)) = coming().next() =>
@@ -303,7 +318,9 @@ pub fn notice(
         (Part::Primary, false) => Action::Demote,
         _ => return None,
     };
-    context.is_promotable().then(|| Notice { done, action, host: host.clone() })
+    // Copies that report their positions learn all that they need from their orders.
+    let has_agent = context.is_promotable() && !context.has_positions();
+    has_agent.then(|| Notice { done, action, host: host.clone() })
 }
 
 /// Sends a notice to the replicas that are up. That of a demotion also goes to those on their way

@@ -6,7 +6,9 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use drover_model::{Cordon, Epoch, EventKind, Part, Scope, Service, ServiceName, State, Topology};
+use drover_model::{
+    Cordon, Epoch, EventKind, Part, Resource, Scope, Service, ServiceName, State, Topology,
+};
 
 use super::change::Change;
 use super::context::ServiceContext;
@@ -16,7 +18,7 @@ use super::lanes::{Lane, Lanes};
 use super::probe::{ProbeResult, follow_probe, watch};
 use super::scheduler::Scheduler;
 use super::trial::Trials;
-use super::{lag, primary, standby, start};
+use super::{lag, primary, quorum, standby, start};
 use crate::commit::TxnBuilder;
 use crate::effect::{Effect, Ticket};
 use crate::protocol::{Instance, Key, Moment, Reason, Record, ServiceState, Turn};
@@ -197,6 +199,9 @@ impl Reconciler {
             snapshot.state.primary_of(name).filter(|grant| snapshot.serves(grant))
         {
             service_state.replication = primary::replication_under(context, primary);
+            if context.has_positions() {
+                quorum::maintain(context, primary, &mut service_state.elections, txn);
+            }
         }
 
         let span = context.spec.filter(|spec| spec.topology == Topology::Span);
@@ -231,6 +236,8 @@ impl Reconciler {
                 }
                 _ => {}
             }
+            let resources = instance.grant.iter().flat_map(|grant| &grant.resolved.resources);
+            self.lanes.wait_for(name, resources.flat_map(Resource::endpoints_used));
             calm &= matches!(
                 decision.reason,
                 Reason::Healthy

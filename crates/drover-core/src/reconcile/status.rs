@@ -11,7 +11,7 @@ use super::context::ServiceContext;
 use super::decide::{self, Act};
 use super::health::Health;
 use super::{preference, provision};
-use crate::protocol::{Instance, Reason};
+use crate::protocol::{Grant, Instance, Reason};
 use crate::snapshot::Snapshot;
 
 pub fn service_status(snapshot: Snapshot<'_>, name: &ServiceName) -> ServiceStatus {
@@ -84,7 +84,11 @@ fn own_status(snapshot: Snapshot<'_>, name: &ServiceName) -> ServiceStatus {
         } else {
             InstanceRole::Replica
         };
+        let is_heard = |grant: &&Grant| snapshot.detector.hears(&grant.host, snapshot.now);
+        let report = grant.filter(is_heard).and_then(|grant| snapshot.copy_report(grant));
         let status = InstanceStatus {
+            position: report.and_then(|report| report.position),
+            lag: report.and_then(|report| report.lag),
             number: id.number,
             host: host.cloned(),
             state: reason.state(),

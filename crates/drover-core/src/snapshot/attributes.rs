@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use drover_model::{Boot, DiskMark, HostName, Service};
+use drover_model::{Boot, DiskMark, HostName, Part, Service};
 
 use super::Snapshot;
 use crate::protocol::HostAttributes;
@@ -30,6 +30,10 @@ impl Snapshot<'_> {
     pub fn score(&self, spec: &Service, host: &HostName) -> Option<i64> {
         if spec.placement.never_primary.contains(host) {
             return None;
+        } else if spec.positioned_resource().is_some() {
+            // Such copies differ by position alone, which an election compares.
+            let (_, grant) = self.state.grant_at(&spec.name, Part::Main, host)?;
+            return self.copy_report(grant)?.position.map(|_| 0);
         }
         let host_attributes = self.state.attributes.get(host)?;
         host_attributes.score(spec, self.lasts(host, host_attributes))

@@ -1,8 +1,8 @@
 //! What a snapshot says of grants: their resolved specs, their health and their leases.
 
 use drover_model::{
-    Epoch, Host, HostName, HostState, InstanceId, Part, Resource, Scope, Serial, Service,
-    ServiceName, Span, Specs, Takeover,
+    CopyReport, Epoch, Host, HostName, HostState, InstanceId, Part, Resource, Scope, Serial,
+    Service, ServiceName, Span, Specs, Takeover,
 };
 
 use super::Snapshot;
@@ -82,6 +82,11 @@ impl<'a> Snapshot<'a> {
 
     pub fn seen(&self, host: &HostName, epoch: Epoch) -> Option<&'a Observation> {
         self.detector.sessions.get(host)?.observations.get(&epoch)
+    }
+
+    /// What the grant's copy last said of itself, if it reports its position.
+    pub fn copy_report(&self, grant: &Grant) -> Option<&'a CopyReport> {
+        self.seen(&grant.host, grant.epoch)?.copy.as_ref()?.latest.as_ref()
     }
 
     /// When the end of the grant's lease becomes proof, once a majority have let it expire.

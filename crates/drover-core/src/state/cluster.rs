@@ -280,9 +280,11 @@ impl ClusterState {
         self.members.keys().chain(self.specs.hosts.keys()).collect()
     }
 
-    /// The primary that the replicas are to follow: from when it is first up until its grant ends.
+    /// The primary that the replicas are to follow: from when it is first up until its grant ends
+    /// or it is deposed.
     pub(crate) fn established_primary(&self, service: &ServiceName) -> Option<&Grant> {
+        let ServiceState { replication, elections, .. } = self.service_state(service);
         self.primary_of(service)
-            .filter(|grant| grant.epoch == self.service_state(service).replication.epoch)
+            .filter(|grant| grant.epoch == replication.epoch && !elections.deposed)
     }
 }

@@ -184,7 +184,8 @@ async fn act(spawner: Spawner, drivers: Drivers, task: Task, core: Core) {
     let epoch = task.epoch;
     let action = task.action;
     let outcome = perform_unless_shutting_down(&spawner, &task, &core).await;
-    let running = outcome == Outcome::Up && action != Action::Probe;
+    let running =
+        matches!(outcome, Outcome::Up | Outcome::Reported { .. }) && action != Action::Probe;
     let failure = match &outcome {
         Outcome::Failed(failure) => Some(failure.summary.clone()),
         _ => None,

@@ -17,6 +17,7 @@ use super::effects::{self, Effects};
 use super::guard_link;
 use super::turns::{Ending, drive};
 use crate::clock::turn_now;
+use crate::discovery;
 use crate::errors::OrCannot;
 use crate::http::{Api, listen};
 use crate::inbox::{Core, Message};
@@ -115,6 +116,12 @@ async fn serve(
         let _within = work.enter();
         let listener = SocketPath::new(&state_dir.dir, SOCKET).and_then(|path| path.listen());
         tokio::spawn(listen::local(listener.or_cannot("listen on the local socket")?, api.clone()));
+        let settings = roster_writer.subscribe();
+        tokio::spawn(discovery::keep_serving(
+            api.directory.clone(),
+            roster.settings.discovery,
+            settings,
+        ));
         tokio::spawn(certificates::keep_fresh(local.clone()));
         if host.role.votes() {
             tokio::spawn(heap::keep_trimmed());

@@ -178,7 +178,12 @@ pub async fn grant(request: RequestContext, body: Body) -> Reply {
         Holder { name: name.clone(), rights, expires: Some(Timestamp::now() + valid_for.0) };
     let grant = Grant { holder, digest: digest(token.as_bytes()) };
     let data = [(KEY.into(), SecretText(serde_json::json!(grant).to_string().into()))].into();
-    let specs = vec![Spec::Secret(Secret { name: secret, data, versions: Default::default() })];
+    let specs = vec![Spec::Secret(Secret {
+        name: secret,
+        data,
+        versions: Default::default(),
+        is_fallback: false,
+    })];
     change_token(
         api,
         request.who("a member".into()),

@@ -10,7 +10,10 @@ use std::sync::atomic::Ordering;
 use axum::response::{IntoResponse, Response};
 use drover_api::{Call, MaybeStale, decode};
 use drover_core::{Census, Inspector, Node, Outlook, Totals};
-use drover_model::{Contention, Error, ErrorKind, HostState, ServiceName, Trouble, word};
+use drover_model::{
+    Contention, Error, ErrorKind, HostState, InstanceRole, InstanceStatus, ServiceName, Trouble,
+    word,
+};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -63,11 +66,15 @@ impl Text {
         label: &str,
         series: impl IntoIterator<Item = (String, f64)>,
     ) {
+        let labels =
+            |key| if label.is_empty() { String::new() } else { format!("{{{label}=\"{key}\"}}") };
+        self.labelled(name, help, series.into_iter().map(|(key, value)| (labels(key), value)));
+    }
+
+    fn labelled(&mut self, name: &str, help: &str, series: impl Iterator<Item = (String, f64)>) {
         let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
         self.0 += &format!("# HELP drover_{name} {help}\n# TYPE drover_{name} {kind}\n");
-        for (key, value) in series.into_iter().take(MOST_SERIES) {
-            let labels =
-                if label.is_empty() { String::new() } else { format!("{{{label}=\"{key}\"}}") };
+        for (labels, value) in series.take(MOST_SERIES) {
             self.0 += &format!("drover_{name}{labels} {value}\n");
         }
     }
@@ -150,6 +157,32 @@ impl Text {
         );
     }
 
+    fn copies(&mut self, totals: &Totals) {
+        let mut each = |name, help, value: fn(&InstanceStatus) -> Option<f64>| {
+            let copies = totals.copies.iter().flat_map(|(service, copies)| {
+                copies.iter().filter_map(move |copy| {
+                    let labels =
+                        format!("{{service=\"{service}\",host=\"{}\"}}", copy.host.as_ref()?);
+                    Some((labels, value(copy)?))
+                })
+            });
+            self.labelled(name, help, copies);
+        };
+        each(
+            "copy_primary",
+            "For up to 100 replicated copies, whether each is the primary.",
+            |copy| Some(f64::from(copy.role == Some(InstanceRole::Primary))),
+        );
+        each("copy_timeline", "The timeline, or term, of each of those.", |copy| {
+            Some(copy.position?.term as f64)
+        });
+        each(
+            "copy_lag",
+            "How far each replica is behind its primary. For PostgreSQL it is in bytes.",
+            |copy| Some(copy.lag? as f64),
+        );
+    }
+
     fn history(&mut self, cluster: &Inspector<'_>, last_incident: Option<f64>) {
         self.by_state(
             "jobs",
@@ -192,6 +225,7 @@ async fn of_cluster(api: &Arc<Api>) -> Result<Text, Error> {
         );
         text.hosts(cluster);
         text.services(&census.totals);
+        text.copies(&census.totals);
         let warnings = cluster.brief_with(outlook).warnings.len() + own_warnings.len();
         text.single("warnings", "Warnings in the status.", warnings as f64);
         text

@@ -10,6 +10,7 @@ mod changes;
 mod checkups;
 mod disks;
 mod doctor;
+mod endpoints;
 mod enrolment;
 mod evidence;
 mod fan_out;
@@ -46,6 +47,7 @@ use drover_model::ErrorKind;
 
 use tokio::sync::watch;
 
+use crate::discovery::Directory;
 use crate::local::LocalHost;
 use crate::maintenance::LastScan;
 use gate::{Buckets, Policy};
@@ -61,6 +63,7 @@ const LARGEST_BODY: usize = 64 << 10;
 /// What the handlers share.
 pub struct Api {
     pub local: Arc<LocalHost>,
+    pub directory: Arc<Directory>,
     survival_checks: SurvivalChecks,
     census: Arc<tokio::sync::Mutex<drover_core::Census>>,
     backup_trouble: watch::Receiver<Option<String>>,
@@ -86,6 +89,7 @@ impl Api {
         backup_trouble: watch::Receiver<Option<String>>,
     ) -> Self {
         Self {
+            directory: Arc::new(Directory::new(local.clone())),
             local,
             survival_checks: Default::default(),
             census: Default::default(),

@@ -91,8 +91,10 @@ async fn look_for(drivers: &Drivers, Sought { service, resources, secrets }: Sou
             if is_promoted { Outcome::Up } else { drivers.perform(&task(Part::Main)).await };
         found.promoted |= is_promoted;
         match outcome {
-            Outcome::Up | Outcome::Ran(_) => found.running.push(resource.name),
-            Outcome::Down(_) | Outcome::Uncopied(_) => {}
+            Outcome::Up | Outcome::Ran(_) | Outcome::Reported { .. } => {
+                found.running.push(resource.name)
+            }
+            Outcome::Down(_) | Outcome::Uncopied(_) | Outcome::DemotedAt(_) => {}
             Outcome::Failed(why) => {
                 found.doubt = Some(format!("{}: {}", resource.name, why.with_last_line()))
             }

@@ -11,20 +11,20 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use axum::routing::{self, MethodRouter};
 use drover_api::{
-    ACCESS, ADOPT, ALIVE, APPLY, ATTRIBUTES, AUDIT, AccessRequest, Adopted, Adoption, Application,
-    AuditEntry, AuditQuery, BACKUP, Brevity, CAPACITY, CEPH, CHECK, CONDITION, CapacityQuery,
-    CheckQuery, Condition, ContainerImage, ContainerQuery, Cursor, DISK_RULES, DISKS, DOCTOR,
-    DiskQuery, EVENTS, EVIDENCE, Earliest, Empty, EventQuery, Evidence, GROUPS, HISTORY,
-    HOST_CHECKUP, HOST_FACTS, HOST_NEEDS, Holder, HostQuery, IMAGE_PULL, IMAGE_RUNNING, IMAGE_TAGS,
-    INCIDENTS, Image, ImageComparison, ImageQuery, ImageVersions, Inventory, Issued, JOBS,
-    JobQuery, LINK, LOCAL_HAND_OVER, LOCAL_RESTART, LOCAL_STATUS, LOCAL_STOP, LOCKS, LOGS,
-    LinkRequest, Links, Listed, LogQuery, Logs, MACHINES, MASK, MEMORY, MachineQuery, Masking,
-    MaybeStale, NeedsQuery, OPENAPI, OVERVIEW, Overview, PLACE, PROBE, Page, PlaceQuery, REBALANCE,
-    REVOKE, RebalanceQuery, Revocation, SERVICE, SERVICES, SESSION, SIGN_IN, SIGN_OUT, SNAPSHOT,
-    SPEC, SPECS, SSH_PRIVATE_KEY, SSH_PUBLIC_KEY, STATUS, STREAM, ServiceQuery, SignIn, SpecQuery,
-    Suppose, TOKENS, Tags, Titled, TokenRequest, UPGRADE, UPGRADE_CHECK, UPGRADE_VERSIONS,
-    UpgradeGoal, UpgradeReceipt, UpgradeRequest, VersionQuery, Versioned, WHAT_IF, WHO_AM_I, WHY,
-    WithStale, Within,
+    ACCESS, ADOPT, ALIVE, ALL_ENDPOINTS, APPLY, ATTRIBUTES, AUDIT, AccessRequest, Adopted,
+    Adoption, AllEndpoints, Application, AuditEntry, AuditQuery, BACKUP, Brevity, CAPACITY, CEPH,
+    CHECK, CONDITION, CapacityQuery, CheckQuery, Condition, ContainerImage, ContainerQuery, Cursor,
+    DISK_RULES, DISKS, DOCTOR, DiskQuery, ENDPOINTS, EVENTS, EVIDENCE, Earliest, Empty, Endpoints,
+    EventQuery, Evidence, GROUPS, HISTORY, HOST_CHECKUP, HOST_FACTS, HOST_NEEDS, Holder, HostQuery,
+    IMAGE_PULL, IMAGE_RUNNING, IMAGE_TAGS, INCIDENTS, Image, ImageComparison, ImageQuery,
+    ImageVersions, Inventory, Issued, JOBS, JobQuery, Known, LINK, LOCAL_HAND_OVER, LOCAL_RESTART,
+    LOCAL_STATUS, LOCAL_STOP, LOCKS, LOGS, LinkRequest, Links, Listed, LogQuery, Logs, MACHINES,
+    MASK, MEMORY, MachineQuery, Masking, MaybeStale, NeedsQuery, OPENAPI, OVERVIEW, Overview,
+    PLACE, PROBE, Page, PlaceQuery, REBALANCE, REVOKE, RebalanceQuery, Revocation, SERVICE,
+    SERVICES, SESSION, SIGN_IN, SIGN_OUT, SNAPSHOT, SPEC, SPECS, SSH_PRIVATE_KEY, SSH_PUBLIC_KEY,
+    STATUS, STREAM, ServiceQuery, SignIn, SpecQuery, Suppose, TOKENS, Tags, Titled, TokenRequest,
+    UPGRADE, UPGRADE_CHECK, UPGRADE_VERSIONS, UpgradeGoal, UpgradeReceipt, UpgradeRequest,
+    VersionQuery, Versioned, WHAT_IF, WHO_AM_I, WHY, WithStale, Within,
 };
 use drover_core::schedule::{Capacity, GroupStatus, Placement, Rebalance, Survival};
 use drover_model::Access::{self, Admin, Viewer};
@@ -39,9 +39,9 @@ use serde_json::Value as Json;
 
 use super::request::Caller;
 use super::{
-    Api, access, adoption, audit, ceph, changes, checkups, disks, doctor, enrolment, evidence,
-    images, local, logs, maintenance, metrics, openapi, overview, probes, questions, reads, status,
-    stream, ui, upgrade,
+    Api, access, adoption, audit, ceph, changes, checkups, disks, doctor, endpoints, enrolment,
+    evidence, images, local, logs, maintenance, metrics, openapi, overview, probes, questions,
+    reads, status, stream, ui, upgrade,
 };
 use crate::maintenance::{builds, certificates, rekeying};
 use crate::setup::{enrol, reconfigure};
@@ -166,6 +166,8 @@ pub fn all() -> Vec<Route> {
         get(SERVICES, Token, overview::services).paged().gives::<Listed<ServiceStatus>>("The services"),
         get(SERVICE, Service, reads::service).query::<ServiceQuery>().gives::<MaybeStale<ServiceStatus>>("One service"),
         get(WHY, Service, reads::why).query::<ServiceQuery>().gives::<Why>("Why a service stands as it does, and how each host fits it"),
+        get(ENDPOINTS, Service, endpoints::of_service).query::<ServiceQuery>().gives::<Endpoints>("Where a service runs, and which copies are ready"),
+        get(ALL_ENDPOINTS, viewer, endpoints::of_all).query::<Known>().gives::<AllEndpoints>("The same for every service, unless nothing has changed"),
         get(LOGS, Service, logs::read).query::<LogQuery>().gives::<Logs>("An instance's logs"),
         get(HISTORY, Service, reads::history).query::<ServiceQuery>().gives::<MaybeStale<Vec<ServiceRevision>>>("A service's revisions"),
         get(SPECS, Token, reads::specs).paged().gives::<Listed<Spec>>("The specs, without secrets"),

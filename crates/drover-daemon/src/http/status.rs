@@ -83,7 +83,9 @@ fn missing_agents_of(cluster: &Inspector<'_>) -> BTreeSet<String> {
 pub async fn own_warnings(api: &Api) -> Result<(Vec<String>, bool), Error> {
     let dismissal = api.local.core.query(|node, _| node.dismissal()).await?;
     let is_removed = dismissal.is_some();
-    Ok((api.backup_trouble.borrow().iter().cloned().chain(dismissal).collect(), is_removed))
+    let backup_trouble = api.backup_trouble.borrow().clone();
+    let warnings = backup_trouble.into_iter().chain(api.directory.troubles()).chain(dismissal);
+    Ok((warnings.collect(), is_removed))
 }
 
 /// The cluster's status as this control host sees it.

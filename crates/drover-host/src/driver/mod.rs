@@ -8,6 +8,7 @@ pub mod container;
 pub mod filesystem;
 mod ip;
 pub mod ocf;
+pub mod postgres;
 mod process;
 mod schedule;
 mod script;
@@ -103,5 +104,6 @@ pub fn of(spec: &drover_model::Driver) -> &dyn Driver {
         drover_model::Driver::Task(chore) => &**chore,
         drover_model::Driver::Sync(mirror) => &**mirror,
         drover_model::Driver::Volume(volume) => &**volume,
+        drover_model::Driver::Postgres(postgres) => &**postgres,
     }
 }

@@ -75,10 +75,15 @@ impl Driver for Process {
 
 /// Starts a main process, whose `Setup` must be a leader's.
 pub fn start_main(context: Context, launch: Launch) -> Result<(), Failure> {
+    spawn_main(context, launch)?;
+    wait_for_main(context, Deadline::after(SETTLING_TIME))
+}
+
+/// The same, for a program that has a way of its own to say that it is ready.
+pub fn spawn_main(context: Context, launch: Launch) -> Result<(), Failure> {
     context.state.forget(EXIT);
     let state = context.state.clone();
-    launch.spawn(context, move |pid, status| record_exit(&state, pid, status))?;
-    wait_for_main(context, Deadline::after(SETTLING_TIME))
+    launch.spawn(context, move |pid, status| record_exit(&state, pid, status))
 }
 
 /// Whether the main process runs. Failures call it `name`.

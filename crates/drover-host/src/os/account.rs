@@ -2,10 +2,12 @@
 
 use std::ffi::CString;
 use std::path::PathBuf;
+use std::{io, thread};
 
 use drover_model::Failure;
 use nix::unistd::{self, User};
 use rustix::process::{Gid, Uid, geteuid};
+use rustix::thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid};
 
 use crate::failure::{OrFail, hard};
 
@@ -40,6 +42,21 @@ impl Account {
     /// The account of a user, unless none is named or it is our own.
     pub fn other(user: Option<&str>) -> Result<Option<Self>, Failure> {
         Ok(user.map(Self::find).transpose()?.filter(|account| !account.is_ours()))
+    }
+
+    /// Does file work with the account's rights, so that no link of its making leads elsewhere.
+    pub fn act<T: Send>(&self, work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
+        let as_account = || {
+            // These calls change only this thread. Its real user stays, so the account cannot signal it.
+            set_thread_groups(&self.groups)?;
+            set_thread_res_gid(Gid::ROOT, self.gid, Gid::ROOT)?;
+            set_thread_res_uid(Uid::ROOT, self.uid, Uid::ROOT)?;
+            work()
+        };
+        thread::scope(|scope| {
+            let worker = thread::Builder::new().spawn_scoped(scope, as_account)?;
+            worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
     }
 
     pub fn is_ours(&self) -> bool {

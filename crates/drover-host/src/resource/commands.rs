@@ -36,11 +36,12 @@ pub fn boot(context: Context, runs_already: bool) -> Result<(), Failure> {
 }
 
 /// Does the work of this action between its triggers.
-pub fn around(context: Context, work: impl FnOnce() -> Result<(), Failure>) -> Result<(), Failure> {
+pub fn around<T>(
+    context: Context,
+    work: impl FnOnce() -> Result<T, Failure>,
+) -> Result<T, Failure> {
     before(context, context.task.action)?;
-    work()?;
-    after(context, context.task.action);
-    Ok(())
+    work().inspect(|_| after(context, context.task.action))
 }
 
 /// A trigger can neither prevent a stop nor use up its time.

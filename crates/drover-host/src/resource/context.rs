@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::io;
+use std::net::{IpAddr, Ipv4Addr};
 use std::process::Command;
 
 use drover_model::{Action, Failure, Task};
@@ -40,6 +41,11 @@ impl Context<'_> {
         Log::at(self.site.log_path(&self.task.instance, &self.task.resource.name))
     }
 
+    /// This host's address. A host that was given none is a cluster of its own.
+    pub fn address(&self) -> IpAddr {
+        self.site.address.unwrap_or(Ipv4Addr::LOCALHOST.into())
+    }
+
     pub fn start_was_tried(&self) -> bool {
         self.state.has(START_TRIED)
     }
@@ -66,7 +72,15 @@ impl Context<'_> {
             ("DROVER_EPOCH", self.task.epoch.to_string()),
             ("DROVER_HOST", self.site.host.to_string()),
         ];
-        always.into_iter().chain(address)
+        let peers = self.task.around.peers.as_ref();
+        let of_primary = [
+            ("DROVER_PRIMARY", peers.and_then(|peers| Some(peers.primary.as_ref()?.to_string()))),
+            ("DROVER_PRIMARY_ADDRESS", peers.and_then(|peers| Some(peers.address?.to_string()))),
+            ("DROVER_PRIMARY_EPOCH", peers.and_then(|peers| Some(peers.epoch?.to_string()))),
+            ("DROVER_TERM", self.task.replication().map(|order| order.term.to_string())),
+        ];
+        let of_primary = of_primary.into_iter().filter_map(|(name, value)| Some((name, value?)));
+        always.into_iter().chain(address).chain(of_primary)
     }
 
     /// A `command`, from a program and its arguments.

@@ -1,9 +1,10 @@
 //! A resource's `files`. Only those that were written here are ever removed.
 
+use std::borrow::Cow;
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 
-use drover_model::{Failure, File, Severity};
+use drover_model::{Failure, File, Severity, render_template};
 
 use super::{Context, State, commands, secret_files};
 use crate::failure::{OrFail, fatal, reveal};
@@ -34,12 +35,22 @@ pub fn write(context: Context) -> Result<(), Failure> {
 
 fn stage(context: Context, file: &File) -> Result<Staged, Failure> {
     let write = format!("write {}", file.path.display());
-    let content = reveal(&file.content, &context.task.secrets)?;
+    let content = content(context, file)?;
     let mode = file.permissions().ok_or_else(|| fatal(format!("cannot {write}: bad mode")))?;
     let owner = owner(context, file)?;
     let place = Place::make(&file.path).or_cannot(&write)?;
     secret_files::record(context.site, file, None);
     place.stage(content.as_bytes(), mode, owner.as_ref()).or_cannot(&write)
+}
+
+fn content<'a>(context: Context<'a>, file: &'a File) -> Result<Cow<'a, str>, Failure> {
+    let text = reveal(&file.content, &context.task.secrets)?;
+    if file.endpoints.is_empty() {
+        return Ok(text.into());
+    }
+    render_template(text, &context.task.around.endpoints, &context.site.host, context.address())
+        .map(Cow::from)
+        .map_err(|why| fatal(format!("the template of {} fails at {why}", file.path.display())))
 }
 
 /// The failure is fatal, as a restart would meet the same file.

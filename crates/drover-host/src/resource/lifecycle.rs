@@ -15,6 +15,7 @@ use crate::clock::Deadline;
 use crate::driver::{self, Driver, Presence};
 use crate::failure::OrFail;
 use crate::os::worker::SLACK;
+use crate::replica;
 
 /// Time after a stop's timeout in which to kill what is left and confirm that it is gone.
 const OVERTIME: Duration = Duration::from_secs(5);
@@ -31,14 +32,24 @@ pub fn perform(site: &Site, task: &Task, deadline: Deadline) -> Result<Outcome, 
         Context { site, task, state: &state, family: &family, deadline, turn: turn.as_ref() };
     let driver = driver::of(&task.resource.driver);
     let outcome = match task.action {
+        Action::Promote | Action::Leave | Action::Follow | Action::Seed
+            if let Some(replica) = replica::of(&task.resource) =>
+        {
+            commands::around(context, || replica::act(replica, context))
+        }
         Action::Start | Action::MigrateFrom => start(driver, context).map(|()| Outcome::Up),
         Action::Stop => stop(driver, context).inspect(|_| files::remove(context)),
         Action::Check => check(driver, context),
         Action::Probe => probe(driver, context),
-        Action::Demote => demote(driver, context).map(|()| Outcome::Down(None)),
+        Action::Demote => demote(driver, context),
         Action::Reload => reload(driver, context).map(|()| Outcome::Up),
         Action::Provision | Action::Unprovision => provide(driver, context).map(|()| Outcome::Up),
-        Action::Promote | Action::Notify | Action::Follow | Action::MigrateTo => {
+        Action::Promote
+        | Action::Notify
+        | Action::Follow
+        | Action::Leave
+        | Action::Seed
+        | Action::MigrateTo => {
             commands::around(context, || driver.act(context)).map(|()| Outcome::Up)
         }
     };
@@ -154,9 +165,14 @@ fn stop(driver: &dyn Driver, context: Context) -> Result<Outcome, Failure> {
     Ok(if uncopied.is_empty() { Outcome::Down(None) } else { Outcome::Uncopied(uncopied) })
 }
 
-fn demote(driver: &dyn Driver, context: Context) -> Result<(), Failure> {
+fn demote(driver: &dyn Driver, context: Context) -> Result<Outcome, Failure> {
+    let demote = || match replica::of(&context.task.resource) {
+        Some(replica) => replica::demote(replica, context),
+        None => driver.act(context).map(|()| Outcome::Down(None)),
+    };
     // What cannot be demoted must not run at all.
-    commands::around(context, || driver.act(context).or_else(|_| stop(driver, context).map(drop)))
+    let stop = |_| stop(driver, context).map(|_| Outcome::Down(None));
+    commands::around(context, || demote().or_else(stop))
 }
 
 fn reload(driver: &dyn Driver, context: Context) -> Result<(), Failure> {
@@ -197,7 +213,11 @@ fn check(driver: &dyn Driver, context: Context) -> Result<Outcome, Failure> {
     match presence {
         Presence::Running => {
             health::test(context)?;
-            Ok(driver.last_run(context).map_or(Outcome::Up, Outcome::Ran))
+            let run = driver.last_run(context);
+            match replica::of(&context.task.resource) {
+                Some(replica) => replica::check(replica, context, run),
+                None => Ok(run.map_or(Outcome::Up, Outcome::Ran)),
+            }
         }
         Presence::Absent(why) if driver.knows_when_absent() || asks_about_promotion(context) => {
             let _ = context.family.members();
@@ -209,7 +229,10 @@ fn check(driver: &dyn Driver, context: Context) -> Result<Outcome, Failure> {
 
 fn probe(driver: &dyn Driver, context: Context) -> Result<Outcome, Failure> {
     match driver.probe(context)? {
-        Presence::Running => Ok(Outcome::Up),
+        Presence::Running => match replica::of(&context.task.resource) {
+            Some(replica) => replica::probe(replica, context),
+            None => Ok(Outcome::Up),
+        },
         Presence::Absent(why) if asks_about_promotion(context) => Ok(Outcome::Down(why)),
         // No stop would follow a `Down`, and they may hold secrets.
         Presence::Absent(_) if files::any_written(context) => {

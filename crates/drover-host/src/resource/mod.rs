@@ -24,7 +24,8 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{future, io};
 
-pub use context::Context;
+pub use commands::run as run_command;
+pub use context::{Context, cancelled};
 use drover_model::{Driver, HostName, InstanceId, Outcome, ResourceName, Task};
 pub use family::MARKER;
 pub use log::Log;
@@ -34,6 +35,7 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 use crate::clock::{Deadline, uptime};
+use crate::driver::postgres;
 use crate::os::cgroup::Cgroup;
 use crate::os::process::{Process, kin};
 use crate::os::worker;
@@ -109,10 +111,15 @@ impl Drivers {
         worker::run(last_moment, work).await.unwrap_or_else(Outcome::Failed)
     }
 
-    /// Resolves once a `process` or a `container` has no main process, so at once if it was never
-    /// started. It never resolves for other drivers. It is cancel-safe.
+    /// Resolves once a `process`, a `container` or a `postgres` has no main process, so at once if
+    /// it was never started. It never resolves for other drivers. It is cancel-safe.
     pub async fn exited(&self, task: &Task) {
-        if !matches!(task.resource.driver, Driver::Process(_) | Driver::Container(_)) {
+        let has_main_process = match task.resource.driver {
+            Driver::Process(_) | Driver::Container(_) => true,
+            Driver::Postgres(_) => !State::of(&self.site, task).has(postgres::EMPTY),
+            _ => false,
+        };
+        if !has_main_process {
             return future::pending().await;
         }
         while let Err(error) = watch_leader(State::of(&self.site, task)).await {

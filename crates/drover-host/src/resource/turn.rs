@@ -62,6 +62,8 @@ pub struct Turn {
     ticket: Ticket,
     file: File,
     asked: u128,
+    /// It ends the earlier actions that are not stops. A stop does, and so does a `Leave`.
+    overtakes: bool,
 }
 
 impl Turn {
@@ -76,11 +78,12 @@ impl Turn {
             expires: last_moment.ends().as_nanos(),
             is_stop: action.is_stop(),
         };
-        if ticket.is_stop {
+        let overtakes = ticket.is_stop || action == Action::Leave;
+        if overtakes {
             let _ = fs::write(queue.join(LAST_STOP), asked.to_string());
         }
         let file = open_for_append(&ticket.path(&queue))?;
-        let mut turn = Self { queue, ticket, file, asked };
+        let mut turn = Self { queue, ticket, file, asked, overtakes };
         // A later ticket that is here already may have gone ahead without seeing ours.
         while turn.tickets()?.iter().any(|other| *other > turn.ticket) {
             let later = Ticket { issued: uptime().as_nanos(), ..turn.ticket.clone() };
@@ -99,7 +102,7 @@ impl Turn {
             let mut must_wait = false;
             for other in self.tickets()?.iter().filter(|other| **other < self.ticket) {
                 let path = other.path(&self.queue);
-                let overrule = must_go || (self.ticket.is_stop && !other.is_stop);
+                let overrule = must_go || (self.overtakes && !other.is_stop);
                 if overrule || other.expires < uptime().as_nanos() {
                     revoke(&path)?;
                 }
@@ -139,7 +142,7 @@ impl Turn {
     /// A thread can be slow to reach the queue, and find that its action has been called off.
     fn yield_to_later_stop(&self) -> io::Result<()> {
         let last_stop = fs::read_to_string(self.queue.join(LAST_STOP)).unwrap_or_default();
-        let since_asked = self.asked..=uptime().as_nanos();
+        let since_asked = self.asked + u128::from(self.overtakes)..=uptime().as_nanos();
         if !self.ticket.is_stop && last_stop.parse().is_ok_and(|at| since_asked.contains(&at)) {
             self.file.set_permissions(Permissions::from_mode(REVOKED))?;
         }
@@ -227,6 +230,17 @@ mod tests {
         assert!(!probe.wait(soon()).unwrap());
         drop(stop);
         assert!(probe.wait(soon()).unwrap());
+    }
+
+    #[test]
+    fn a_leave_ends_a_follow_and_is_itself_ended_by_a_stop() {
+        let queue = tempfile::tempdir().unwrap();
+        let join = |action| Turn::join(queue.path().into(), action, distant()).unwrap();
+        let follow = join(Action::Follow);
+        assert!(follow.wait(soon()).unwrap());
+        let leave = join(Action::Leave);
+        assert!(leave.wait(soon()).unwrap() && follow.is_revoked());
+        assert!(join(Action::Stop).wait(distant()).unwrap() && leave.is_revoked());
     }
 
     #[test]

@@ -63,6 +63,7 @@ coded_enum! {
     ServiceMove = "service.move",
     ServiceProvision = "service.provision",
     ServicePurge = "service.purge",
+    ServiceReseed = "service.reseed",
     ServiceResource = "service.resource",
     ServiceRestart = "service.restart",
     ServiceRollback = "service.rollback",

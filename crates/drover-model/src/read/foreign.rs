@@ -82,6 +82,18 @@ impl Foreign<'_> {
         keys.map(|entry| (entry.key.to_string(), entry.at.line as usize)).collect()
     }
 
+    /// The line of the longest prefix of `path` that the document has.
+    pub fn line(&self, path: &[&str]) -> usize {
+        let mut entries = self.entries;
+        let mut line = self.marker.at.line;
+        for key in path {
+            let Some(entry) = entries.iter().find(|entry| entry.key == *key) else { break };
+            line = entry.at.line;
+            entries = entry.value.entries().unwrap_or_default();
+        }
+        line as usize
+    }
+
     /// Reports an error at the longest prefix of `path` that the document has.
     pub fn report(&mut self, path: &[&str], message: impl Into<String>, help: impl Into<String>) {
         self.findings.problems.push(Problem::new(self.findings.outline.find(path), message, help));

@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use super::{At, TOP, ValidationError, cycles};
 use crate::wording::{did_you_mean, quoted, suggest};
 use crate::{
-    Driver, FenceMethod, Filesystem, Group, Host, Part, Service, SharedMap, SpecId, Specs,
-    Topology, Value,
+    Driver, FenceMethod, File, Filesystem, Group, Host, Part, Service, SharedMap, SpecId, Specs,
+    TEMPLATE_HELP, Topology, Value, try_template,
 };
 
 /// A suggestion reads every name, so only this many validation errors get one.
@@ -19,6 +19,8 @@ const MOST_CLAIMANTS: u32 = 1000;
 const MOST_MEMBERSHIPS: usize = 5_000_000;
 /// Planning takes memory for each instance, whether or not a host has capacity for it.
 const MOST_INSTANCES: u64 = 250_000;
+/// Each instance that uses a template has the endpoints in its record.
+const MOST_IN_A_TEMPLATE: u32 = 2000;
 
 impl Specs {
     /// Finds the errors between these specs. `Spec::validation_errors` checks each spec on its own.
@@ -339,7 +341,34 @@ impl<'s> Audit<'s> {
             }
             for (index, file) in resource.files.iter().enumerate() {
                 self.value(&id, at.then(&"files").then(&index).then(&"content"), &file.content);
+                self.template(&id, at.then(&"files").then(&index), file);
             }
+        }
+        if let Some((name, keys)) = service.generated_secret()
+            && let Some(secret) = self.specs.secrets.get(&name)
+            && let Some(key) = keys.iter().find(|key| !secret.data.contains_key(**key))
+        {
+            let help = "add it, or give the Secret another name so that Drover generates this one";
+            self.add(&id, TOP, format!("secret `{name}` has no key `{key}`"), help.to_owned());
+        }
+    }
+
+    fn template(&mut self, id: &SpecId, at: At, file: &File) {
+        let services = &self.specs.services;
+        let list = at.then(&"endpoints");
+        for (index, name) in file.endpoints.iter().enumerate() {
+            self.find(id, list.then(&index), "service", name, services);
+            if services.get(name).is_some_and(|service| service.target() > MOST_IN_A_TEMPLATE) {
+                let message = format!("`{name}` has over {MOST_IN_A_TEMPLATE} instances");
+                self.add(id, list.then(&index), message, "find them through DNS".to_owned());
+            }
+        }
+        if let Value::Config { config } = &file.content
+            && let Some(template) = self.specs.config(config).filter(|_| !file.endpoints.is_empty())
+            && let Err(why) = try_template(template, &file.endpoints)
+        {
+            let message = format!("the template `{config}` fails at {why}");
+            self.add(id, at.then(&"content"), message, TEMPLATE_HELP.to_owned());
         }
     }
 

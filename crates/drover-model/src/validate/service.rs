@@ -18,6 +18,10 @@ pub(super) fn check(service: &Service, report: &mut Report) {
     check_topology(service, report);
     check_counts(service, report);
     check_rollout(service, report);
+    if service.endpoint.is_some_and(|endpoint| endpoint.port == Some(0)) {
+        let help = "choose one from 1 to 65535";
+        report.add(TOP.then(&"endpoint").then(&"port"), "0 is not a port", help);
+    }
     placement::check_service(service, report);
     let after: Vec<_> = service.after.iter().map(ToString::to_string).collect();
     report.no_repeats(TOP.then(&"after"), after.iter().map(String::as_str));
@@ -115,7 +119,7 @@ fn check_topology(service: &Service, report: &mut Report) {
         report.add(
             TOP.then(&"topology"),
             "nothing of this service can be promoted",
-            "give an `ocf` resource `role: promotable`",
+            "give a `postgres` or `ocf` resource, or one with `commands.status`, `role: promotable`",
         );
     }
     for (index, host) in service
@@ -199,6 +203,10 @@ fn check_overrides(service: &Service, report: &mut Report) {
                             "repeat those of the resource that it replaces",
                         )
                     }
+                    Some(usual) if usual.reports_position() != resource.reports_position() => (
+                        "all copies must report their positions, or none".to_owned(),
+                        "repeat the driver and the `commands` of the resource that it replaces",
+                    ),
                     Some(_) => continue,
                 };
             report.add(at.then(&"resources").then(&index).then(&"name"), message, help);
@@ -220,11 +228,27 @@ fn check_part(service: &Service, resource: &Resource, at: At, report: &mut Repor
                 "set `topology: promotable`, or remove the key",
             )
         }
-        ResourceRole::Promotable if !matches!(resource.driver, Driver::Ocf(_)) => (
-            "role",
-            "only an `ocf` resource can be promoted",
-            "for one that follows the primary, write `role: primary`",
-        ),
+        ResourceRole::Promotable
+            if !(matches!(resource.driver, Driver::Ocf(_)) || resource.reports_position()) =>
+        {
+            (
+                "role",
+                "only a `postgres` or `ocf` resource, or one with `commands.status`, can be promoted",
+                "for one that follows the primary, write `role: primary`",
+            )
+        }
+        ResourceRole::Promotable
+            if earlier.clone().any(|other| {
+                other.role == ResourceRole::Promotable
+                    && (other.reports_position() || resource.reports_position())
+            }) =>
+        {
+            (
+                "role",
+                "a resource that reports its position must be the only promotable one",
+                "give each a service of its own",
+            )
+        }
         ResourceRole::Promotable if resource.optional => {
             ("optional", "a promotable resource is vital", "remove the key")
         }

@@ -5,7 +5,7 @@ use serde_json::Value as Json;
 use super::{At, Report, TOP, ValidationError, hook, host, is_word, placement, service, volume};
 use crate::name::{NAME_RULE, is_name_part};
 use crate::wording::is_printable;
-use crate::{Cluster, Labels, Span, Spec};
+use crate::{Cluster, Discovery, Labels, Span, Spec};
 
 const MAX_SPEC_BYTES: usize = 256 << 10;
 
@@ -84,6 +84,15 @@ fn check_cluster(cluster: &Cluster, report: &mut Report) {
             "`max_parallel` must be at least 1",
             "leave it out for no limit",
         );
+    }
+    let Discovery { http_port, dns_port } = cluster.discovery;
+    for (key, port) in [("http_port", http_port), ("dns_port", dns_port)] {
+        let at = TOP.then(&"discovery");
+        if port == Some(0) {
+            report.add(at.then(&key), "0 is not a port", "choose one from 1 to 65535");
+        } else if key == "dns_port" && port.is_some() && port == http_port {
+            report.add(at.then(&key), "both would listen on one port", "choose another");
+        }
     }
     if let Some(backup) = &cluster.backup {
         let at = TOP.then(&"backup");

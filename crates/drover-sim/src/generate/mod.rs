@@ -10,6 +10,7 @@ use serde_json::json;
 
 use crate::{Conduct, Cue, Fault, Scenario, Step, StoreLimits, Target};
 
+mod databases;
 mod fencing;
 mod fleet;
 mod jobs;
@@ -46,6 +47,8 @@ pub fn generate(seed: u64) -> Scenario {
     };
     if seed % 16 == 11 {
         return dice.bad_rollout(seed);
+    } else if seed % 8 == 5 {
+        return dice.database(seed);
     }
     dice.has_rules = dice.chance(35);
     dice.has_life = dice.chance(60);

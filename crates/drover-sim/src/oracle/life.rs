@@ -1,5 +1,7 @@
 //! Checks the promises about freezes, commands, provisioning and promotion.
 
+use std::collections::BTreeSet;
+
 use drover_core::protocol::{Instance, Key, Record};
 use drover_model::{
     Action, Ask, HostChange, HostState, HostStatus, InstanceId, InstanceRole, JobState, Operation,
@@ -286,7 +288,9 @@ pub fn amiss_in_parts(sim: &Simulation<'_>, spec: &Service, wanted: bool) -> Opt
     } else if primaries.len() < usize::from(needs_primary) || primaries.len() > usize::from(wanted)
     {
         Some(format!("{name} has {} primaries", primaries.len()))
-    } else if let Some(stray) = replicas::stray_replica(sim, spec) {
+    } else if let Some(stray) =
+        replicas::stray_replica(sim, spec).or_else(|| stale_template(sim, spec))
+    {
         Some(stray)
     } else if let Some(host) =
         sim.hosts().find(|host| needs_standby(*host) != standby.contains(host))
@@ -295,6 +299,21 @@ pub fn amiss_in_parts(sim: &Simulation<'_>, spec: &Service, wanted: bool) -> Opt
     } else {
         running.into_iter().any(is_outdated).then(|| format!("{name} runs with outdated files"))
     }
+}
+
+/// A running resource whose template does not list just the hosts on which a service really runs.
+fn stale_template(sim: &Simulation<'_>, spec: &Service) -> Option<String> {
+    let running = sim.machines.iter().flat_map(|machine| &machine.running);
+    let own = running.filter(|((id, _), _)| id.service == spec.name);
+    own.flat_map(|(_, running)| &running.endpoints).find_map(|(service, endpoints)| {
+        let listed = BTreeSet::from_iter(endpoints.iter().map(|endpoint| sim.ids[&endpoint.host]));
+        let mut primary =
+            endpoints.iter().filter(|endpoint| endpoint.role == Some(InstanceRole::Primary));
+        let is_right = listed == overlap::really_on(sim, service).collect()
+            && primary.next().map(|endpoint| sim.ids[&endpoint.host])
+                == overlap::part_on(sim, service, Part::Primary).next();
+        (!is_right).then(|| format!("{} has outdated endpoints of {service}", spec.name))
+    })
 }
 
 /// The command that an operator would give because Drover, rightly, waits for one.
@@ -312,14 +331,30 @@ pub fn awaited_command(sim: &Simulation<'_>, status: &Status) -> Option<Operatio
     {
         return Some(Operation::Host { host, change: HostChange::Uncordon(cordon) });
     }
-    let doubted = status
-        .services
-        .iter()
-        .find(|service| service.reason_code == Some(ReasonCode::ReplicasMayBeStale));
+    // Copies that were wiped or scaled away may have been the only ones known to be complete.
+    let may_lack_copies = sim.scenario.script.iter().any(|step| {
+        matches!(
+            step.fault,
+            crate::Fault::LoseData | crate::Fault::Command(Operation::Scale { .. })
+        )
+    });
+    let doubted = status.services.iter().find(|service| match service.reason_code {
+        Some(ReasonCode::NoCompleteCopy) => {
+            may_lack_copies && service.instances.iter().all(|instance| instance.state == State::Up)
+        }
+        code => code == Some(ReasonCode::ReplicasMayBeStale),
+    });
     if let Some((service, to)) = doubted.and_then(|service| {
         Some((
             service.name.clone(),
-            service.instances.iter().find(|instance| instance.state == State::Up)?.host.clone(),
+            service
+                .instances
+                .iter()
+                .rev()
+                .filter(|instance| instance.state == State::Up)
+                .max_by_key(|instance| instance.position)?
+                .host
+                .clone(),
         ))
     }) {
         return Some(Operation::Move { service, from: None, to, force: true });

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use drover_core::protocol::{Instance, Key, Record};
-use drover_model::{Driver, Epoch, InstanceId, Part, ServiceName, Takeover, Task};
+use drover_model::{Driver, Epoch, InstanceId, Part, Resource, ServiceName, Takeover, Task};
 
 use super::{allows, life};
 use crate::simulation::{Id, Simulation};
@@ -30,6 +30,8 @@ pub struct Promise {
     by_lease: bool,
     by_watchdog: bool,
     has_address: bool,
+    /// The grant holds nothing but a database, which acknowledges no write without its replicas.
+    is_only_a_database: bool,
     /// The index in the spec history of the earliest specs by which the host may have been chosen.
     placed_under: usize,
 }
@@ -63,6 +65,7 @@ pub fn note_grant(sim: &mut Simulation<'_>, id: &InstanceId, new: &Instance) {
         by_lease: lease.is_some() && grant.resolved.takeover == Some(Takeover::Lease),
         by_watchdog: lease.is_some_and(|lease| lease.watchdog.is_some()),
         has_address: resources.iter().any(|resource| matches!(resource.driver, Driver::Ip(_))),
+        is_only_a_database: resources.iter().all(Resource::reports_position),
         placed_under: if is_adopted { 0 } else { placed_under },
     };
     sim.oracle.promises.insert(grant.epoch, promise);
@@ -97,6 +100,10 @@ pub fn excuse_for(
     };
     let excuses = [
         (sim.oracle.strays.contains(&epoch), "excused: it migrated from a host that was excused"),
+        (
+            promise.is_only_a_database && sim.oracle.replication.deposed.contains(&epoch),
+            "excused: it was deposed",
+        ),
         (covers(Excuse::Device), "excused: a fence device lied"),
         (!promise.has_address && covers(Excuse::Path), "excused: its path to storage is cut"),
         (covers(Excuse::Operator), "excused: the operator was wrong"),

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use drover_core::protocol::{Grant, Key, Record};
 use drover_model::{
-    Epoch, HostName, InstanceId, Operation, Part, ResourceName, ResourceRole, Service, ServiceName,
-    Task,
+    Epoch, HostName, InstanceId, Operation, Part, Resource, ResourceName, ResourceRole, Service,
+    ServiceName, Task,
 };
 
 use super::overlap;
@@ -20,6 +20,8 @@ pub struct Replication {
     started: BTreeSet<(Epoch, ResourceName)>,
     /// The last primary that the store has held to be up.
     last_primary: BTreeMap<ServiceName, (HostName, Epoch)>,
+    /// The primaries that may run on beside their successors. `databases` checks what they acknowledge.
+    pub deposed: BTreeSet<Epoch>,
 }
 
 pub fn note_following(sim: &mut Simulation<'_>, host: Id, primary: Epoch) {
@@ -47,6 +49,10 @@ pub fn audit_replicas(sim: &mut Simulation<'_>, write: &[(Key, Option<Record>)])
                 _ = sim.oracle.replication.last_primary.remove(service)
             }
             (Key::Service(service), Some(Record::Service(service_state))) => {
+                if service_state.elections.deposed {
+                    sim.reach("a primary is deposed");
+                    sim.oracle.replication.deposed.insert(service_state.elections.latest);
+                }
                 let replication = &service_state.replication;
                 let Some(primary) = &replication.primary else { continue };
                 let mut current = replication.current.iter();
@@ -88,6 +94,7 @@ fn audit_replica_grant(sim: &mut Simulation<'_>, id: &InstanceId, grant: &Grant)
     let comes_up = grant.up && before.is_none_or(|old| !old.up);
     let is_replica =
         grant.resolved.resources.iter().any(|resource| resource.role == ResourceRole::Promotable);
+    let is_elected = grant.resolved.resources.iter().any(Resource::reports_position);
     let live = stored_grant(sim, &id.with(Part::Primary, 0)).map(|primary| primary.epoch);
     match (id.part, missed) {
         (Part::Primary, _) if grant.up => {
@@ -96,10 +103,12 @@ fn audit_replica_grant(sim: &mut Simulation<'_>, id: &InstanceId, grant: &Grant)
                 .last_primary
                 .insert(service.clone(), (host.clone(), grant.epoch));
         }
-        (Part::Primary, Some((primary, _))) if before.is_none() && !is_forced() => sim.violate(
-            "only a replica that follows the primary is promotable",
-            format!("{service} is promoted on {host}, which never followed {primary}"),
-        ),
+        (Part::Primary, Some((primary, _))) if before.is_none() && !is_forced() && !is_elected => {
+            sim.violate(
+                "only a replica that follows the primary is promotable",
+                format!("{service} is promoted on {host}, which never followed {primary}"),
+            )
+        }
         (Part::Main, Some((primary, epoch))) if is_replica && comes_up && live == Some(epoch) => {
             sim.violate(
                 "a replica is up only once it follows the primary",
@@ -123,7 +132,7 @@ pub fn audit_restart(sim: &mut Simulation<'_>, host: Id, task: &Task) {
             grant.epoch == epoch && !grant.is_stopping() && current.contains(&grant.host)
         })
     };
-    if task.instance.part != Part::Main || is_first {
+    if task.instance.part != Part::Main || is_first || task.resource.reports_position() {
         return;
     }
     let name = sim.machines[host].name();

@@ -38,6 +38,16 @@ pub enum Life {
         #[arg(long, requires = "to", conflicts_with = "from")]
         force: bool,
     },
+    /// Give one replica a fresh copy of the primary's data
+    ///
+    /// A `postgres` replica's old data is kept, in a folder beside the new.
+    Reseed {
+        #[command(flatten)]
+        on: OnService,
+        /// The replica's host
+        #[arg(long, value_name = "HOST")]
+        host: HostName,
+    },
     /// Move a service back to its preferred hosts
     ///
     /// With `placement.giveback_after` in its spec, Drover does this by itself.
@@ -189,6 +199,7 @@ impl Life {
                 on.of(|service| Operation::Place { service, hosts: to })
             }
             Self::Move { .. } => return Err("--from and --force take one host for --to"),
+            Self::Reseed { on, host } => on.of(|service| Operation::Reseed { service, host }),
             Self::Giveback(on) => on.of(|service| Operation::Place { service, hosts: Vec::new() }),
             Self::Scale { on, replicas, purge } => {
                 on.of(|service| Operation::Scale { service, replicas, purge })

@@ -207,6 +207,11 @@ pub enum Command {
         #[arg(short, long)]
         follow: bool,
     },
+    /// List the addresses at which a service runs, with each one's role and whether it is ready
+    Endpoints {
+        /// `name` or `namespace/name`
+        service: ServiceName,
+    },
     /// Explain a service: its state, each host's refusals and what would lift them, its failures and its recent story
     Why {
         /// `name` or `namespace/name`

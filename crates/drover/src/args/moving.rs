@@ -7,6 +7,7 @@ use clap::{Args, Parser, ValueEnum};
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Peer {
     Pacemaker,
+    Patroni,
     Opensvc,
     Cephadm,
     Ganeti,
@@ -23,7 +24,7 @@ fn parameter(text: &str) -> Result<(String, String), String> {
 pub struct Import {
     /// The tool whose files they are
     pub from: Peer,
-    /// A CIB, service files, cephadm's specs, an htools dump, or Heat templates; `-` is stdin
+    /// A CIB, Patroni's files, OpenSVC's service files, cephadm's specs, an htools dump, or Heat templates; `-` is stdin
     #[arg(required = true)]
     pub files: Vec<PathBuf>,
     /// Exit 3 if anything could not be honoured

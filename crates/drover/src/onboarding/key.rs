@@ -24,6 +24,7 @@ async fn store_key(session: &Session, pair: &KeyPair) -> Result<(), Error> {
     let halves =
         [("public", SecretText(pair.public.as_str().into())), ("private", pair.private.clone())];
     let secret = Secret {
+        is_fallback: false,
         name: SSH_KEY_SECRET.parse().or_cannot("name the key")?,
         data: halves.map(|(half, text)| (half.to_owned(), text)).into(),
         versions: Default::default(),

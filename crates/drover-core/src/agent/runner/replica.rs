@@ -4,18 +4,26 @@
 //! Invariant: a replica reports an epoch only if its resources have followed that primary since
 //! they last started. The order is compared at every turn, so no promotion can be missed.
 
-use drover_model::{Action, Epoch, Failure, Fault, Outcome, Part, ResourceRole};
+use std::time::Duration;
+
+use drover_model::{Action, Epoch, Failure, Fault, Outcome, Part, ResourceRole, Severity};
 
 use super::{Condition, NextAction, Permissions, Runner, Slot};
 use crate::effect::Effect;
-use crate::protocol::{Ending, Moment, Turn};
+use crate::protocol::{Ending, Moment, Persisted, Turn};
+
+/// When a copy that reports its position tries again: if its primary did not answer, and otherwise.
+const SOON: Duration = Duration::from_millis(500);
+const MUCH_LATER: Duration = Duration::from_secs(30);
+/// How long its primary may not answer before that is shown as the replica's fault.
+const PATIENCE: Duration = Duration::from_secs(15);
 
 /// The runner that promotes a replica on this host.
 #[derive(Clone, Copy)]
 pub struct LocalPrimary {
     epoch: Epoch,
     ending: Option<Ending>,
-    is_over: bool,
+    pub is_over: bool,
 }
 
 /// One promotable resource's progress in following a primary.
@@ -24,11 +32,18 @@ pub struct Following {
     /// The epoch of the primary that it follows.
     pub reached: Epoch,
     /// The epoch of the primary that it was last asked to follow.
-    target: Epoch,
+    pub target: Epoch,
     /// The target primary is this same copy.
     is_own: bool,
     failures: u32,
     next_try: Moment,
+    failing_since: Option<Moment>,
+}
+
+impl Following {
+    pub fn towards(target: Epoch) -> Self {
+        Self { target, ..Self::default() }
+    }
 }
 
 impl Runner {
@@ -129,8 +144,10 @@ impl Runner {
                 continue;
             }
             if following.target != epoch {
-                *following =
-                    Following { target: epoch, is_own: own.is_some(), ..Following::default() };
+                *following = Following { is_own: own.is_some(), ..Following::towards(epoch) };
+                self.persisted.fault.take_if(|fault| {
+                    fault.action == Action::Follow && order.resources[index].reports_position()
+                });
             }
             if turn.reached(following.next_try) {
                 return Some((index, Action::Follow));
@@ -142,6 +159,9 @@ impl Runner {
     /// Gives up following a primary that is gone. The resource agent could wait for it until the
     /// timeout, and only a stop ends that wait.
     pub(super) fn abandon_lost_primary(&mut self) {
+        if self.abandon_for_leave() {
+            return;
+        }
         let Some((index, Action::Follow)) = self.busy else { return };
         let order = &self.persisted.order;
         let slot = &mut self.slots[index];
@@ -164,7 +184,22 @@ impl Runner {
         if outcome == Outcome::Up || following.is_own {
             following.reached = following.target;
             following.failures = 0;
+            following.failing_since = None;
             self.persisted.fault.take_if(|fault| fault.action == Action::Follow);
+            return;
+        }
+        let resource = &self.persisted.order.resources[index];
+        // A restart would not bring the primary within reach, nor make the data its own.
+        if let Outcome::Failed(failure) = &outcome
+            && resource.reports_position()
+            && (failure.inconclusive || failure.severity != Severity::Soft)
+        {
+            let since = *following.failing_since.get_or_insert(now);
+            following.next_try = now + if failure.inconclusive { SOON } else { MUCH_LATER };
+            if !failure.inconclusive || now.since(since) >= PATIENCE {
+                let (resource, failure) = (resource.name.clone(), failure.clone());
+                self.persisted.fault = Some(Fault { resource, action: Action::Follow, failure });
+            }
             return;
         }
         following.failures = following.failures.saturating_add(1);
@@ -179,6 +214,26 @@ impl Runner {
         let following = &self.slots[index].following;
         order.primary_epoch() == Some(following.target)
             && following.failures >= order.resources[index].check.failures.max(1)
+    }
+
+    /// Whether the instance is up and is not ending, and a replica has the data of its primary.
+    pub fn serves(&self) -> bool {
+        let Persisted { order, ending, was_up, .. } = &self.persisted;
+        let is_well = |index: usize| {
+            let is_up = matches!(self.slots[index].condition, Condition::Up | Condition::Unknown);
+            !self.is_vital(index) || (is_up && !self.is_failing(index))
+        };
+        let is_behind = self
+            .follows()
+            .zip(order.primary_epoch())
+            .is_some_and(|(follows, epoch)| follows != epoch);
+        let report = self.copy_standing().and_then(|copy| copy.latest);
+        (*was_up || self.slots.is_empty())
+            && ending.is_none()
+            && !self.is_probe()
+            && (0..self.slots.len()).all(is_well)
+            && !is_behind
+            && report.is_none_or(|report| report.position.is_some())
     }
 
     /// The epoch of the primary that this replica follows, or zero. Absent if it is not a replica.

@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 
 use super::{check_command, check_path, check_user};
 use crate::validate::{At, Report};
-use crate::{Amount, Commands, Driver, File, Limits, Resource, Timeouts};
+use crate::{
+    Amount, Commands, Driver, File, Limits, Resource, ResourceRole, TEMPLATE_HELP, Timeouts, Value,
+    try_template,
+};
 
 /// The kernel gives out no less than a millisecond in each tenth of a second.
 const LEAST_CPU: Amount = Amount(10);
@@ -23,7 +26,9 @@ pub(super) fn check(resource: &Resource, at: At, report: &mut Report) {
         span.into_iter().for_each(|span| report.above_zero(at.then(&"timeout"), key, span));
     }
     check_commands(&resource.commands, at.then(&"commands"), report);
+    check_replication(resource, at.then(&"commands"), report);
     check_files(&resource.files, at.then(&"files"), report);
+    check_templates(resource, at.then(&"files"), report);
     check_limits(resource, at.then(&"limits"), report);
     let has_programs = resource.driver.surroundings().is_some() || resource.check.exec.is_some();
     if resource.inside.is_some() && !has_programs {
@@ -37,19 +42,53 @@ pub(super) fn check(resource: &Resource, at: At, report: &mut Report) {
 }
 
 fn check_commands(commands: &Commands, at: At, report: &mut Report) {
-    let Commands { provision, unprovision, boot, reload, before, after } = commands;
+    let Commands { provision, unprovision, boot, reload, before, after, .. } = commands;
     let plain = [
         ("provision", provision),
         ("unprovision", unprovision),
         ("boot", boot),
         ("reload", reload),
     ];
-    for (key, command) in plain {
+    for (key, command) in plain.into_iter().chain(commands.of_replication()) {
         command.iter().for_each(|command| check_command(command, at.then(&key), report));
     }
     for (when, triggers) in [("before", before), ("after", after)] {
         for (key, command) in triggers.listed() {
             check_command(command, at.then(&when).then(&key), report);
+        }
+    }
+}
+
+fn check_replication(resource: &Resource, at: At, report: &mut Report) {
+    let all = resource.commands.of_replication();
+    let Some((given, _)) = all.iter().find(|(_, command)| command.is_some()) else { return };
+    if !matches!(resource.driver, Driver::Process(_) | Driver::Script(_) | Driver::Container(_)) {
+        let message = format!("`{given}` is for a `process`, a `script` or a `container`");
+        return report.add(at.then(given), message, "remove it");
+    } else if resource.role != ResourceRole::Promotable {
+        let message = format!("`{given}` is for a promotable resource");
+        return report.add(at.then(given), message, "add `role: promotable`, or remove it");
+    }
+    let missing =
+        all.iter().filter(|(key, command)| command.is_none() && !["rejoin", "seed"].contains(key));
+    for (key, _) in missing {
+        let help = "replication needs `status`, `promote`, `demote`, `follow` and `leave`";
+        report.add(at, format!("the command `{key}` is missing"), help);
+    }
+}
+
+fn check_templates(resource: &Resource, list: At, report: &mut Report) {
+    for (index, file) in resource.files.iter().enumerate() {
+        let at = list.then(&index);
+        if !file.endpoints.is_empty() && !resource.reloads() {
+            let help = "give it `commands.reload`, or a `reload_signal`";
+            report.add(at.then(&"endpoints"), "the resource cannot take in a new file", help);
+        }
+        if let Value::Text(template) = &file.content
+            && !file.endpoints.is_empty()
+            && let Err(why) = try_template(template, &file.endpoints)
+        {
+            report.add(at.then(&"content"), format!("the template fails at {why}"), TEMPLATE_HELP);
         }
     }
 }
