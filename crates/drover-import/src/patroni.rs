@@ -263,7 +263,7 @@ mod tests {
     fn two_members_become_one_service_and_what_is_left_out_has_its_line() {
         let second = MEMBER
             .replace("h1", "h2")
-            .replace("192.0.2.1:", "192.0.2.2:")
+            .replace("192.0.2.1", "192.0.2.2")
             .replace("nofailover: false", "nofailover: true");
         let imported = import_texts(&[MEMBER, &second]).unwrap();
         let service = json!(imported.specs[0]);

@@ -7,6 +7,7 @@ const BALANCER: &str = include_str!("../../../examples/postgres-balancer.yaml");
 /// A client that is given the generated password, and finds the primary by name.
 const CLIENT: &str = r#"kind: Service
 name: client
+after: [db]
 resources:
   - name: psql
     task:

@@ -18,7 +18,7 @@ const REDIS: Recipe = Recipe {
     example: include_str!("../../../examples/redis.yaml"),
     service: "cache",
     write: r#"[[ $(printf 'sadd ledger %s\nwait 1 9000\n' $n | REDISCLI_AUTH=change-me redis-cli -h $HOSTNAME | tail -1) -ge 1 ]]"#,
-    read: "REDISCLI_AUTH=change-me redis-cli -h $HOSTNAME sort ledger",
+    read: "REDISCLI_AUTH=change-me redis-cli -h $HOSTNAME sort_ro ledger",
     diverge: "REDISCLI_AUTH=change-me redis-cli -h $HOSTNAME <<<$'sadd ledger 999\nsave'",
     program: "redis-server",
 };

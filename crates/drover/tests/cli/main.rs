@@ -32,6 +32,7 @@ mod limits;
 mod logs;
 mod placing;
 mod planning;
+mod postgres;
 mod questions;
 mod recovery;
 mod rehearsal;

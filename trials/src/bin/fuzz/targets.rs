@@ -8,7 +8,7 @@ use drover_daemon::{Backup, HostFile, StateDir};
 use drover_host::Reference;
 use drover_host::readers::{CheckUrl, Mount, Process, ProcessId};
 use drover_host::ssh::Destination;
-use drover_import::{Imported, cephadm, ganeti, opensvc, pacemaker, valet};
+use drover_import::{Imported, cephadm, ganeti, opensvc, pacemaker, patroni, valet};
 use drover_model::{
     Amount, Cron, Dependency, Error, InstanceId, Lock, Source, Span, Spec, SpecId, Specs, load,
     load_with, parse_score, to_yaml,
@@ -42,6 +42,11 @@ pub const ALL: &[Target] = &[
         name: "opensvc",
         seeds: "examples/import/*.conf",
         read: |source| imported(opensvc::import(&[source], &[])),
+    },
+    Target {
+        name: "patroni",
+        seeds: "examples/import/patroni.yml",
+        read: |source| imported(patroni::import(&[source])),
     },
     Target {
         name: "ganeti",

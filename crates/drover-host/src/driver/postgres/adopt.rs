@@ -28,6 +28,7 @@ pub fn take_over(server: &Server, postmaster: Postmaster) -> Result<(), Failure>
     server.folders.prepare()?;
     server.find_programs()?;
     link_outside_files(server)?;
+    config::write_own_files(server)?;
     config::write_access(server)?;
     postmaster.process.signal(rustix::process::Signal::HUP);
     ensure_same_addresses(server)?;

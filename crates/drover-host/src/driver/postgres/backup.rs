@@ -14,8 +14,10 @@ use crate::resource::Launch;
 
 const DAY: Span = Span::seconds(24 * 3600);
 const RETRY_AFTER: Span = Span::seconds(600);
-/// Its arguments are the type of backup, and then the options of both commands.
-const BACK_UP: &str = r#"type=$1; shift; pgbackrest "$@" stanza-create && exec pgbackrest "$@" --type="$type" backup"#;
+/// Its arguments are the path of psql, the type of backup, and then the options of both commands.
+/// Until its first checkpoint, a new primary's control file has a timeline that pgBackRest rejects.
+const BACK_UP: &str = r#"set -e; "$1" -Xqwc checkpoint postgres postgres; type=$2; shift 2
+    pgbackrest "$@" stanza-create; exec pgbackrest "$@" --type="$type" backup"#;
 
 fn stanza(service: &ServiceName) -> String {
     service.as_str().replace('/', "--")
@@ -89,11 +91,11 @@ fn launch(server: &Server, kind: &str, setup: Setup) -> Result<Launch, Failure> 
     let postmaster =
         server.folders.postmaster()?.ok_or_else(|| Failure::new("postgres is not running"))?;
     let mut command = server.context.command("/bin/sh");
-    command.args(["-c", BACK_UP, "drover", kind]);
+    command.args(["-c", BACK_UP, "drover"]).arg(server.command("psql").get_program()).arg(kind);
     command.args(options(server, &server.context.task.instance.service));
     command.args(["--pg1-user=postgres", &format!("--pg1-port={}", postmaster.port)]);
     // Its option for the socket's folder takes no abstract name.
-    command.env("PGHOST", postmaster.socket_folder);
+    command.env("PGHOST", postmaster.socket_folder).env("PGPORT", postmaster.port);
     server.prepared(command, setup)
 }
 

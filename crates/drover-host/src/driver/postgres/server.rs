@@ -93,7 +93,13 @@ impl<'a> Server<'a> {
         let finished = self.prepared(command, self.context.setup()?)?.run(self.context)?;
         match finished.success(&self.context.task.secrets) {
             Ok(finished) => Ok(finished.stdout()),
-            Err(failure) => {
+            Err(mut failure) => {
+                // These programs give the cause first, and then tell of their cleaning up.
+                let marks = ["error: ", "ERROR: ", "FATAL: ", "PANIC: "];
+                let is_cause = |line: &&str| marks.iter().any(|mark| line.contains(mark));
+                if let Some(cause) = failure.stderr.lines().find(is_cause) {
+                    failure.stderr = cause.to_owned();
+                }
                 Err(Failure { summary: failure.with_last_line(), stderr: String::new(), ..failure })
             }
         }
