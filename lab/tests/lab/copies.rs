@@ -243,7 +243,7 @@ lab_test!(a_full_disk_is_named_and_the_copy_recovers_once_it_has_room, 3, |lab| 
     Cluster::try_apply(small, "--detach", &Copies::spec()).output();
     let copies = Copies::of(lab, "db", Writers::start(lab));
     wait_until("the status names the cause", || {
-        small.try_run("drover status db").stdout.contains("No space left on device")
+        small.try_run("drover status").stdout.contains("No space left on device")
     });
     assert!(!small.try_run(&format!("ls {}/*", Copies::DATA)).succeeded());
     copies.writers.next_commit();

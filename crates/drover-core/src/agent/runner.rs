@@ -616,7 +616,10 @@ impl Runner {
                     .take_if(|fault| fault.action == Action::Reload && fault.resource == *name);
             }
             (Action::Notify, _) | (Action::Leave, Outcome::Up) => {}
-            (Action::Seed, Outcome::Up) => self.retry(index),
+            (Action::Seed, Outcome::Up) => {
+                self.followed(now, index, Outcome::Up);
+                self.retry(index);
+            }
             (Action::Seed, Outcome::Failed(failure)) => self.fail_seed(index, failure),
             (Action::Follow, outcome) => self.followed(now, index, outcome),
             (_, outcome) => self.failed(now, index, done, outcome),

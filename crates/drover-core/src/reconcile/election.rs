@@ -52,11 +52,15 @@ pub fn elect(context: &ServiceContext<'_>, instance: &Instance, spec: &Service) 
     let replication = &context.service_state.replication;
     let ballots = ballots(context);
     let is_sound = |host: &HostName| primary::unsoundness(context, host).is_none();
-    let has_data =
-        |host| ballots.iter().any(|ballot| ballot.host == host && ballot.position.is_some());
+    // An empty copy begins a new database, so it must not go before one that has data.
+    let are_all_empty = ballots.iter().all(|ballot| ballot.position.is_none());
+    let can_be_forced = |host| {
+        let own = ballots.iter().find(|ballot| ballot.host == host);
+        own.is_some_and(|own| own.position.is_some() || are_all_empty)
+    };
     if let Some(host) = &replication.forced
         && is_sound(host)
-        && (has_data(host) || is_adopting(context))
+        && (can_be_forced(host) || is_adopting(context))
     {
         return promote(host);
     }

@@ -122,6 +122,11 @@ fn check_topology(service: &Service, report: &mut Report) {
             "give a `postgres` or `ocf` resource, or one with `commands.status`, `role: promotable`",
         );
     }
+    // Its next copies could be put on other hosts than those with its data.
+    if service.positioned_resource().is_some() && service.target() == 0 {
+        let help = "to run none for a while, use `drover stop`";
+        report.add(TOP.then(&"replicas"), "a replicated database needs at least one copy", help);
+    }
     for (index, host) in service
         .placement
         .dr_hosts

@@ -95,7 +95,13 @@ fn audit_replica_grant(sim: &mut Simulation<'_>, id: &InstanceId, grant: &Grant)
     let is_replica =
         grant.resolved.resources.iter().any(|resource| resource.role == ResourceRole::Promotable);
     let is_elected = grant.resolved.resources.iter().any(Resource::reports_position);
-    let live = stored_grant(sim, &id.with(Part::Primary, 0)).map(|primary| primary.epoch);
+    // The replicas are told to leave a deposed primary, and then have none to follow.
+    let is_deposed = matches!(
+        sim.store.get(&Key::Service(service.clone())),
+        Some(Record::Service(state)) if state.elections.deposed
+    );
+    let live = stored_grant(sim, &id.with(Part::Primary, 0)).filter(|_| !is_deposed);
+    let live = live.map(|primary| primary.epoch);
     match (id.part, missed) {
         (Part::Primary, _) if grant.up => {
             sim.oracle

@@ -116,7 +116,7 @@ fn a_folder_of_another_database_is_replaced_only_on_request() {
     let identity = control();
 
     h1.feed(0, "apply --yes --detach -f -", &on("h1, h2", 2));
-    until("the status names the cause", || h1.ok("status db").contains("holds another database"));
+    until("the status names the cause", || h1.ok("status").contains("holds another database"));
     assert_eq!(control(), identity);
     h1.ok("reseed db --host h2 --yes");
     h1.ok("wait db --state up");
