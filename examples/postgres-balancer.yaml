@@ -1,5 +1,6 @@
 # haproxy in front of the service `db` of postgres-ha.yaml. Port 5000 leads to the primary, and
 # port 5001 to the replicas. It runs on every host, so a client connects to its own.
+# That takes real hosts and root: those of `drover run` share one machine's ports and files.
 kind: Config
 name: db-balancer
 data:

@@ -67,6 +67,8 @@ impl Service {
 fn environment<'a>() -> Environment<'a> {
     let mut environment = Environment::new();
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    // Without this, a release build would not say where in a line an error lies.
+    environment.set_debug(true);
     environment.set_trim_blocks(true);
     environment.set_lstrip_blocks(true);
     environment.set_keep_trailing_newline(true);
@@ -86,7 +88,8 @@ pub fn render_template(
         Ok(text) if text.len() > LARGEST_FILE => Err("it comes to over 16 MiB".into()),
         Ok(text) => Ok(text),
         Err(error) => {
-            let detail = error.detail().map(|detail| format!(": {detail}")).unwrap_or_default();
+            let detail = error.detail().or_else(|| template.get(error.range()?));
+            let detail = detail.map(|detail| format!(": {detail}")).unwrap_or_default();
             Err(format!("line {}: {}{detail}", error.line().unwrap_or(1), error.kind()))
         }
     }
@@ -109,7 +112,8 @@ mod tests {
     #[test]
     fn a_template_is_refused_with_its_line_or_when_it_would_not_end() {
         let error = |template| try_template(template, &["web".parse().unwrap()]).unwrap_err();
-        assert_eq!(error("a\n{{ endpoints.web[0].adress }}"), "line 2: undefined value");
+        let misspelt = error("a\n{{ endpoints.web[0].adress }}");
+        assert!(misspelt.starts_with("line 2: undefined value") && misspelt.contains("adress"));
         assert!(error("{% for e in endpoints.web %}").contains("syntax error"));
         let endless =
             "{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}";

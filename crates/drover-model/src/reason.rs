@@ -46,6 +46,7 @@ pub enum ReasonCode {
     Misplaced,
     NoCompleteCopy,
     NoCopyLeft,
+    NoData,
     NoHost,
     NoInstances,
     NoProof,

@@ -100,6 +100,13 @@ impl Value {
     }
 }
 
+/// The first name in braces that `Specs::render` does not know.
+pub(crate) fn unknown_reference(text: &str) -> Option<&str> {
+    const KNOWN: [&str; 5] = ["host", "address", "service", "namespace", "instance"];
+    let mut names = text.split('{').skip(1).filter_map(|piece| Some(piece.split_once('}')?.0));
+    names.find(|name| !KNOWN.contains(name) && !name.starts_with("label."))
+}
+
 /// Fills in references, but not unknown names, a shell's `${host}` or a template's `{{host}}`.
 pub(crate) fn fill_in<'a>(
     text: &mut String,

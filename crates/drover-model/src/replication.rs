@@ -92,6 +92,15 @@ impl Resource {
         self.role == ResourceRole::Promotable
             && (self.commands.status.is_some() || self.driver.kind().reports_position())
     }
+
+    pub fn can_be_seeded(&self) -> bool {
+        self.commands.seed.is_some() || self.driver.kind().reports_position()
+    }
+
+    /// The port on which its driver has the copies reach each other.
+    pub fn replication_port(&self) -> Option<u16> {
+        self.driver.kind().port().filter(|_| self.reports_position())
+    }
 }
 
 impl Service {

@@ -9,7 +9,9 @@ use drover_model::{
 
 use super::apply::Revised;
 use super::plan::refused;
-use super::safeguards::{keep_inputs_in_use, keep_volumes_in_place, note_idle_hooks};
+use super::safeguards::{
+    keep_inputs_in_use, keep_replication_ports, keep_volumes_in_place, note_idle_hooks,
+};
 use crate::schedule::unknown_hosts;
 use crate::snapshot::Snapshot;
 
@@ -169,6 +171,7 @@ impl Revised {
         note_idle_hooks(&specs, &mut changes);
         keep_inputs_in_use(snapshot, &specs, &changes)?;
         keep_volumes_in_place(snapshot, &specs, &changes)?;
+        keep_replication_ports(snapshot, &specs, &changes)?;
 
         Ok((specs, changes))
     }

@@ -1,6 +1,6 @@
 //! Plans giving one replica a fresh copy of the primary's data.
 
-use drover_model::{Ask, Driver, Error, HostName, Part, Resource, Step};
+use drover_model::{Ask, Error, HostName, Part, Step};
 
 use super::plan::{Plan, find_host, refused};
 use super::services::Target;
@@ -11,10 +11,8 @@ pub fn reseed(target: Target<'_>, host: &HostName) -> Result<Plan, Error> {
     let service = &spec.name;
     find_host(snapshot, host)?;
     target.ensure_wanted()?;
-    let can_seed = |resource: &&Resource| {
-        resource.commands.seed.is_some() || matches!(resource.driver, Driver::Postgres(_))
-    };
-    let Some(resource) = spec.positioned_resource().filter(can_seed) else {
+    let Some(resource) = spec.positioned_resource().filter(|resource| resource.can_be_seeded())
+    else {
         return Err(refused(format!("{service} has no way to seed a copy"))
             .help("that needs a `postgres` resource, or one with `commands.seed`"));
     };

@@ -138,6 +138,27 @@ pub fn keep_volumes_in_place(
     Ok(())
 }
 
+/// Refuses to change the port of copies that run, as those with the new one could reach no other.
+pub fn keep_replication_ports(
+    snapshot: Snapshot<'_>,
+    specs: &Specs,
+    changes: &BTreeMap<SpecId, Change>,
+) -> Result<(), Error> {
+    for name in changes.keys().filter_map(SpecId::service) {
+        let resource = specs.services.get(name).and_then(|spec| spec.positioned_resource());
+        let Some(port) = resource.and_then(Resource::replication_port) else { continue };
+        let running =
+            snapshot.state.grants_of(name).flat_map(|(_, grant)| &grant.resolved.resources);
+        if let Some(old) = running.filter_map(Resource::replication_port).find(|old| *old != port) {
+            return Err(refused(format!("the copies of {name} reach each other on port {old}"))
+                .help(format!(
+                    "nothing was changed; run `drover stop {name}` before you change it"
+                )));
+        }
+    }
+    Ok(())
+}
+
 /// Refuses assignments that take a promotable service off every host known to hold current data.
 pub fn keep_last_copy(
     snapshot: Snapshot<'_>,

@@ -97,10 +97,10 @@ pub enum Reason {
         "waiting for the agent to find a replica fit for promotion; `drover attribute ls` has the scores"
     )]
     AwaitsScore,
-    #[display("no replica that is known to be current{} can be promoted. To promote another, and lose what it lacks, run `drover move --to HOST --force`", if _0.is_empty() { String::new() } else { format!(" ({})", listed(_0)) })]
+    #[display("no replica that is known to be current{} can be promoted. To promote another, and lose what it lacks, run `drover move SERVICE --to HOST --force`", if _0.is_empty() { String::new() } else { format!(" ({})", listed(_0)) })]
     NoSuccessor(Vec<HostName>),
     #[display(
-        "the cluster was restored from an earlier state, so any replica may be stale. To promote one, run `drover move --to HOST --force`"
+        "the cluster was restored from an earlier state, so any replica may be stale. To promote one, run `drover move SERVICE --to HOST --force`"
     )]
     UnknownReplication,
     #[display("it does not follow the primary on {_0} yet")]
@@ -111,8 +111,12 @@ pub enum Reason {
     Deposing(HostName),
     #[display("waiting for the copies to say how far they have got")]
     AwaitsPositions,
-    #[display("no copy that can be promoted is known to hold every acknowledged write{}. To promote one anyway, and lose what it lacks, run `drover move --to HOST --force`", if _0.is_empty() { String::new() } else { format!("; waiting for {}", listed(_0)) })]
+    #[display("no copy that can be promoted is known to hold every acknowledged write{}. To promote one anyway, and lose what it lacks, run `drover move SERVICE --to HOST --force`", if _0.is_empty() { String::new() } else { format!("; waiting for {}", listed(_0)) })]
     NoCompleteCopy(Vec<HostName>),
+    #[display(
+        "it had data, but no copy has any now. If the data folder has changed, change it back. To begin an empty database, run `drover move SERVICE --to HOST --force`"
+    )]
+    NoData,
     #[display(
         "the data on {_0} and on {_1} belongs to different databases, and neither was touched; move one of the two away"
     )]
@@ -283,6 +287,7 @@ impl Reason {
             Self::Deposing(..) => ReasonCode::Deposing,
             Self::AwaitsPositions => ReasonCode::AwaitsPositions,
             Self::NoCompleteCopy(..) => ReasonCode::NoCompleteCopy,
+            Self::NoData => ReasonCode::NoData,
             Self::DifferentData(..) => ReasonCode::DifferentData,
             Self::FileRejected(..) => ReasonCode::FileRejected,
             Self::Notifying(..) => ReasonCode::Notifying,
@@ -372,6 +377,7 @@ impl Reason {
             | NoSuccessor(_)
             | CannotFollow(..)
             | NoCompleteCopy(_)
+            | NoData
             | DifferentData(..)
             | UnknownReplication
             | AbsentDependency(_)

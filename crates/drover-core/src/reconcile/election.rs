@@ -204,6 +204,9 @@ fn deadlock(context: &ServiceContext<'_>, ballots: &[Ballot<'_>]) -> Reason {
     let has_failed = |host: &HostName| context.service_state.host_failures.contains_key(host);
     match last_failure(context) {
         Some(failure) if unheard.iter().all(has_failed) => failure,
+        _ if unheard.is_empty() && ballots.iter().all(|ballot| ballot.position.is_none()) => {
+            Reason::NoData
+        }
         _ => Reason::NoCompleteCopy(unheard.into_iter().collect()),
     }
 }

@@ -6,6 +6,7 @@ use drover_model::{
 };
 
 use super::context::ServiceContext;
+use super::pinning;
 use crate::protocol::{Grant, Phase};
 use crate::snapshot::Snapshot;
 
@@ -13,7 +14,7 @@ pub fn endpoints(snapshot: Snapshot<'_>, service: &ServiceName) -> Vec<Endpoint>
     let state = snapshot.state;
     let spec = state.specs.services.get(service);
     let is_promotable = spec.is_some_and(|spec| spec.topology == Topology::Promotable);
-    let endpoint = |(_, grant): (_, &Grant)| {
+    let endpoint = |(id, grant): (&InstanceId, &Grant)| {
         let primary = state.primary_of(service).filter(|primary| primary.host == grant.host);
         let role = if primary.is_some() { InstanceRole::Primary } else { InstanceRole::Replica };
         let mut resources =
@@ -27,12 +28,26 @@ pub fn endpoints(snapshot: Snapshot<'_>, service: &ServiceName) -> Vec<Endpoint>
         Endpoint {
             host: grant.host.clone(),
             address: floating.unwrap_or(own),
-            port: spec.and_then(|spec| spec.port()),
+            port: port_of(snapshot, id, grant),
             role: is_promotable.then_some(role),
             ready: is_ready(snapshot, primary.unwrap_or(grant)),
         }
     };
     state.grants_of(service).map(endpoint).collect()
+}
+
+/// An instance that a rollout has yet to reach serves on the port of its own revision.
+fn port_of(snapshot: Snapshot<'_>, id: &InstanceId, grant: &Grant) -> Option<u16> {
+    let port = snapshot.state.specs.services.get(&id.service)?.port();
+    let mut earlier = snapshot.state.history.earlier(&id.service);
+    if earlier.all(|version| version.service.port() == port) {
+        return port;
+    }
+    let context = ServiceContext::of(snapshot, &id.service);
+    if pinning::is_current(&context, id, grant) {
+        return port;
+    }
+    pinning::revision_of(&context, id, grant).and_then(|version| version.service.port()).or(port)
 }
 
 /// A host that is only silent stays ready, so that a late heartbeat reloads no balancer.

@@ -119,7 +119,12 @@ impl<'a> Snapshot<'a> {
         let seen = self.seen(&grant.host, grant.epoch)?;
         let follows = seen.follows?;
         // A primary that has just come up counts too, as it is about to be established.
-        let serving = self.state.primary_of(&seen.service).filter(|primary| primary.serves());
+        let has_come_up = |primary: &&Grant| {
+            let is_seen_up =
+                self.seen(&primary.host, primary.epoch).is_some_and(|seen| seen.phase == Phase::Up);
+            !primary.is_stopping() && (primary.up || is_seen_up)
+        };
+        let serving = self.state.primary_of(&seen.service).filter(has_come_up);
         let primary = serving.or_else(|| self.state.established_primary(&seen.service))?;
         (primary.epoch != follows && primary.host != grant.host).then_some(&primary.host)
     }

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Kind;
 use super::program::check_schedule;
+use crate::render::unknown_reference;
 use crate::validate::resource::{check_path, check_user, refuse_own_key};
 use crate::validate::{At, Report, is_word};
 use crate::wording::is_printable;
@@ -145,6 +146,10 @@ impl Kind for Postgres {
         check_user(self.user.as_deref(), at.then(&"user"), report);
         if !self.data.to_string_lossy().chars().all(is_printable) {
             report.add(at.then(&"data"), "the path holds a control character", "remove it");
+        }
+        if let Some(name) = unknown_reference(&self.data.to_string_lossy()) {
+            let help = "write {host}, {address}, {service}, {namespace}, {instance} or {label.KEY}";
+            report.add(at.then(&"data"), format!("nothing would fill in {{{name}}}"), help);
         }
         if self.port == Some(0) {
             report.add(at.then(&"port"), "0 is not a port", "choose one from 1 to 65535");

@@ -57,7 +57,8 @@ service.unprovision  unprovision new --yes
 service.provision    provision new
 service.abort        abort slow
 service.purge        purge new --yes
-spec.delete          delete web box --yes
+service.reseed       reseed pair --host h2 --yes
+spec.delete          delete web box pair --yes
 cluster.freeze       pause
 cluster.thaw         resume
 host.freeze          host freeze h2
@@ -191,6 +192,7 @@ fn rehearse(table: &str) -> Site {
                 h1.detach("start slow");
                 site.until_exists("starting");
             }
+            "service.reseed" => _ = h1.apply(&crate::copies::pair(&site)),
             "host.fence" => h2.power_off(),
             "host.fence-test" => {
                 let device = "case $(sed -n s/^action=//p) in

@@ -69,6 +69,14 @@ fn three_copies_keep_their_rows_through_a_failover_and_a_switchover() {
     let streaming = "select note, count(*) from notes, pg_stat_replication group by note";
     assert_eq!(sql(&bin, &address, streaming), "kept|2");
     tells(&host.ok("status"), &["TIMELINE", "LAG", "primary"]);
+
+    let moved = site.read("db.yaml").replace("5543", "5544");
+    tells(&host.feed(3, "apply -f -", &moved), &["on port 5543", "drover stop db"]);
+    let misspelt = site.read("db.yaml").replace("{host}", "{hostname}");
+    tells(&host.feed(2, "apply -f -", &misspelt), &["nothing would fill in {hostname}"]);
+    let library =
+        spec(&site, 3, &format!("bin: {bin:?}, settings: {{shared_preload_libraries: absent}}"));
+    tells(&host.feed(1, "apply --yes -f -", &library), &["could not access file \"absent\""]);
 }
 
 #[test]

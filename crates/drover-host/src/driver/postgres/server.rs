@@ -218,7 +218,7 @@ impl<'a> Server<'a> {
         let mut pace = context.deadline.pace();
         loop {
             let held = holds();
-            process::presence(context, "postgres")?.required()?;
+            process::presence(context, "postgres")?.required().map_err(with_fatal_line)?;
             if held? {
                 return Ok(());
             } else if context.is_cancelled() {
@@ -248,6 +248,15 @@ impl<'a> Server<'a> {
         } else {
             self.context.family.kill(self.context.deadline)
         }
+    }
+}
+
+/// A server logs why it exits, and then more lines of its shutdown.
+fn with_fatal_line(failure: Failure) -> Failure {
+    let mut lines = failure.stderr.lines().rev();
+    match lines.find_map(|line| line.split_once("FATAL:  ").or(line.split_once("PANIC:  "))) {
+        Some((_, cause)) => Failure { summary: format!("{}: {cause}", failure.summary), ..failure },
+        None => failure,
     }
 }
 
