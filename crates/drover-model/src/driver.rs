@@ -203,6 +203,43 @@ impl Driver {
             _ => false,
         }
     }
+
+    /// Removes the settings that need no restart, according to `next`, and returns those of them
+    /// that a reload must apply.
+    pub fn take_reloadable(&mut self, next: &Self) -> Reloadable {
+        let mut taken = Reloadable::default();
+        match (self, next) {
+            (Self::Ocf(ocf), Self::Ocf(next)) => {
+                taken.params.extend(next.reloadable.iter().map(|name| ocf.params.remove(name)));
+                ocf.reloadable = Vec::new();
+                ocf.migrate = false;
+            }
+            (Self::Process(process), _) => {
+                process.reload_signal = None;
+                process.stop_signal = StopSignal::default();
+            }
+            (Self::Script(script), _) => script.stop = None,
+            (Self::Postgres(postgres), _) => taken.postgres = Some(postgres.take_reloadable()),
+            _ => {}
+        }
+        taken
+    }
+}
+
+/// The settings of a driver that a reload applies. They are only compared.
+#[derive(Default, PartialEq)]
+pub struct Reloadable {
+    params: Vec<Option<Value>>,
+    postgres: Option<Postgres>,
+}
+
+impl Reloadable {
+    /// The Secrets that these settings read, other than through the resource's values.
+    pub fn sources(&self) -> impl Iterator<Item = String> {
+        self.postgres
+            .iter()
+            .flat_map(|postgres| postgres.passwords.values().filter_map(Value::source))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

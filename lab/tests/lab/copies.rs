@@ -102,6 +102,8 @@ lab_test!(a_primary_that_is_cut_off_is_replaced_and_rewound, 3, |lab| {
     old.run(&format!("ls {}.drover/aside-*/0000*", Copies::DATA));
     assert!(!old.try_run(&format!("ls {}.drover/aside-*/PG_VERSION", Copies::DATA)).succeeded());
     lab.assert_all_spared();
+    let findings = old.try_run("drover doctor --json").stdout;
+    assert!(findings.contains("findings") && !findings.contains("fencing"), "{findings}");
 });
 
 lab_test!(a_replica_that_may_lack_commits_is_not_promoted, 5, |lab| {

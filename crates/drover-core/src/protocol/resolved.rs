@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use drover_model::{
-    Driver, Fault, Resource, ResourceName, Script, ServiceName, Severity, Shared, StopSignal,
-    Takeover, Value, is_default,
+    Driver, Fault, Resource, ResourceName, Script, ServiceName, Severity, Shared, Takeover, Value,
+    is_default,
 };
 use serde::{Deserialize, Serialize};
 
@@ -112,28 +112,11 @@ impl ResolvedSpec {
             }
         }
         let Resource { name, mut driver, mut files, limits, inside, role, .. } = resource;
-        let mut params = Vec::new();
-        let mut settings = None;
-        match (&mut driver, &next.driver) {
-            (Driver::Ocf(ocf), Driver::Ocf(next)) => {
-                params.extend(next.reloadable.iter().map(|name| ocf.params.remove(name)));
-                ocf.reloadable = Vec::new();
-                ocf.migrate = false;
-            }
-            (Driver::Process(process), _) => {
-                process.reload_signal = None;
-                process.stop_signal = StopSignal::default();
-            }
-            (Driver::Script(script), _) => script.stop = None,
-            (Driver::Postgres(postgres), _) => {
-                let sources = postgres.passwords.values().filter_map(Value::source);
-                let versions = Vec::from_iter(sources.map(|name| self.inputs.get(&name).copied()));
-                settings = Some((postgres.take_reloadable(), versions));
-            }
-            _ => {}
-        }
+        let settings = driver.take_reloadable(&next.driver);
+        let versions =
+            Vec::from_iter(settings.sources().map(|name| self.inputs.get(&name).copied()));
         files.iter_mut().for_each(|file| file.validate = None);
         let reloaded = next.reloads().then(|| std::mem::take(&mut files));
-        ((name, driver, files, limits, inside, role), (reloaded, params, settings))
+        ((name, driver, files, limits, inside, role), (reloaded, settings, versions))
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use drover_model::{
     Condition, Diagnosis, DoctorCheck as Check, DoctorFinding as Finding, Error, ErrorKind, Frozen,
     HostName, HostState, HostStatus, Obstacle, Readiness, Role, Scope, ServiceStatus, Status,
-    listed, word,
+    Topology, listed, word,
 };
 use jiff::{SignedDuration, Timestamp};
 
@@ -142,7 +142,15 @@ impl Examination {
         let workers = || self.status.hosts.iter().filter(|host| host.role != Role::Witness);
         let bare: Vec<_> =
             workers().filter(|host| host.fence.is_empty()).map(|host| &host.name).collect();
-        (workers().count() > 1 && !bare.is_empty()).then(|| {
+        // A primary that its replicas can depose needs no fencing.
+        let needs_none = |service: &ServiceStatus| {
+            let causes = service.failover.as_ref().map(|readiness| &readiness.causes);
+            service.topology == Some(Topology::Promotable)
+                && causes.is_some_and(|causes| !causes.contains(&Obstacle::Fencing))
+        };
+        let services = &self.status.services;
+        let is_needless = !services.is_empty() && services.iter().all(needs_none);
+        (workers().count() > 1 && !bare.is_empty() && !is_needless).then(|| {
             finding(
                 Check::Fencing,
                 format!("without fencing, a failover from {} would wait for you", listed(bare)),

@@ -105,7 +105,7 @@ impl Postgres {
     }
 
     /// Takes out, and returns, all that a running server can change without a restart.
-    pub fn take_reloadable(&mut self) -> Self {
+    pub(super) fn take_reloadable(&mut self) -> Self {
         let whole = self.clone();
         self.settings.retain(|name, _| settings::needs_restart(name));
         (self.access, self.pgbackrest, self.passwords) = Default::default();

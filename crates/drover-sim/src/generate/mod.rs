@@ -47,7 +47,7 @@ pub fn generate(seed: u64) -> Scenario {
     };
     if seed % 16 == 11 {
         return dice.bad_rollout(seed);
-    } else if seed % 8 == 5 {
+    } else if seed % 8 == 1 {
         return dice.database(seed);
     }
     dice.has_rules = dice.chance(35);

@@ -339,7 +339,7 @@ pub fn awaited_command(sim: &Simulation<'_>, status: &Status) -> Option<Operatio
         )
     });
     let doubted = status.services.iter().find(|service| match service.reason_code {
-        Some(ReasonCode::NoCompleteCopy) => {
+        Some(ReasonCode::NoCompleteCopy | ReasonCode::NoData) => {
             may_lack_copies && service.instances.iter().all(|instance| instance.state == State::Up)
         }
         code => code == Some(ReasonCode::ReplicasMayBeStale),
