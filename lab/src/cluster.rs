@@ -33,7 +33,7 @@ impl<'lab> Cluster<'lab> {
 
     /// Returns once every host is up, each with an address on those links.
     pub fn form_on(lab: &'lab Lab, links: &[Link]) -> Self {
-        Self::form_with(lab, links, &format!("--fail-after {}s", FAIL_AFTER.as_secs()))
+        Self::form_with(lab, links, &format!("--fail-after {}s", lab.fail_after().as_secs()))
     }
 
     pub fn form_with_defaults(lab: &'lab Lab) -> Self {

@@ -5,10 +5,17 @@ use std::panic::{self, AssertUnwindSafe};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::thread;
+use std::time::Duration;
 
-use crate::{Host, Link, PowerStrip, network, report, sandbox};
+use crate::{
+    FAIL_AFTER, Host, HostKind, Link, PowerStrip, machine, network, report, sandbox, wait,
+};
+
+/// How many times longer things may take on emulated machines.
+const EMULATION_FACTOR: u32 = 10;
 
 pub struct Lab {
+    kind: HostKind,
     /// Named `h1`, `h2` and so on.
     pub hosts: Vec<Arc<Host>>,
     pub power: Arc<PowerStrip>,
@@ -17,9 +24,9 @@ pub struct Lab {
 /// Runs the body of a `#[test]` on that many hosts, all switched on.
 ///
 /// The test is started a second time inside the sandbox, so this call must be all that it does.
-pub fn test(hosts: u8, body: impl FnOnce(&Lab)) {
+pub fn test(hosts: u8, kind: HostKind, body: impl FnOnce(&Lab)) {
     if sandbox::is_inside() {
-        let lab = Lab::build(hosts);
+        let lab = Lab::build(hosts, kind);
         if let Err(failure) = panic::catch_unwind(AssertUnwindSafe(|| body(&lab))) {
             report::print(&lab);
             panic::resume_unwind(failure);
@@ -36,7 +43,7 @@ pub fn test(hosts: u8, body: impl FnOnce(&Lab)) {
 /// As [`test`], for a program's `main`. The body says whether it succeeded.
 pub fn program(hosts: u8, body: impl FnOnce(&Lab) -> bool) -> ExitCode {
     let succeeded = if sandbox::is_inside() {
-        let lab = Lab::build(hosts);
+        let lab = Lab::build(hosts, HostKind::Namespaces);
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| body(&lab)));
         match outcome {
             Ok(true) => sandbox::record_success(),
@@ -56,11 +63,27 @@ fn memory_cap(hosts: u8) -> u64 {
 }
 
 impl Lab {
-    fn build(count: u8) -> Self {
+    fn build(count: u8, kind: HostKind) -> Self {
         network::build();
-        let hosts: Vec<_> = (1..=count).map(|number| Arc::new(Host::new(number))).collect();
-        hosts.iter().for_each(|host| host.power_on());
-        Self { power: PowerStrip::serve(hosts.clone()), hosts }
+        let hosts: Vec<_> = (1..=count).map(|number| Arc::new(Host::new(number, kind))).collect();
+        if kind == HostKind::Machines {
+            wait::allow_longer(EMULATION_FACTOR / 2);
+            machine::prepare();
+        }
+        thread::scope(|scope| {
+            for host in &hosts {
+                match host.machine() {
+                    Some(machine) => drop(scope.spawn(|| machine.install(host))),
+                    None => host.power_on(),
+                }
+            }
+        });
+        Self { kind, power: PowerStrip::serve(hosts.clone()), hosts }
+    }
+
+    /// The shortest `fail_after` that this kind of host holds.
+    pub fn fail_after(&self) -> Duration {
+        FAIL_AFTER * if self.kind == HostKind::Machines { EMULATION_FACTOR } else { 1 }
     }
 
     #[track_caller]
@@ -90,6 +113,11 @@ impl Lab {
     /// Drops what `clients` send to that TCP port of the server, until [`Lab::heal`].
     pub fn close_port(&self, server: &Host, clients: &[&Host], port: u16) {
         network::cut(clients, &[server], &Link::BOTH, &format!("tcp dport {port}"));
+    }
+
+    /// Has the lab's own addresses, which stand for a gateway, ignore the host's pings until [`Lab::heal`].
+    pub fn ignore_pings(&self, host: &Host) {
+        network::ignore_pings(host);
     }
 
     pub fn heal(&self) {

@@ -1,4 +1,4 @@
-//! Hosts made from namespaces, the faults that strike them, and checks made from outside.
+//! Hosts made from namespaces or whole machines, the faults that strike them, and checks made from outside.
 //!
 //! A test hands its body to [`test`], which runs it in a sandbox that shares no network, mount or
 //! process with the machine. The tests need root and the packages that `lab/install` installs:
@@ -12,7 +12,7 @@
 //! `DROVER` names the program under test; the default is `target/release/drover`.
 //!
 //! The lab links none of Drover's crates, so it sees only what a user sees. Whatever goes wrong
-//! in it panics. A power cut keeps the page cache, so nothing here proves durability.
+//! in it panics. Only the power cut of a whole machine loses the page cache.
 
 mod api;
 mod bmc;
@@ -28,6 +28,8 @@ mod host;
 mod lab;
 mod ledger;
 mod load;
+mod machine;
+mod namespaces;
 mod network;
 mod overlap;
 mod patroni;
@@ -52,10 +54,11 @@ pub use copies::Copies;
 pub use database::Database;
 pub use disk::SharedDisk;
 pub use figure::{Meter, median, report_figures};
-pub use host::Host;
+pub use host::{Host, HostKind};
 pub use lab::{Lab, program, test};
 pub use ledger::Ledger;
 pub use load::{Answers, Load};
+pub use machine::{PACKAGE, SHARED_DISK};
 pub use network::Link;
 pub use overlap::{Claim, OverlapCheck};
 pub use patroni::Patroni;

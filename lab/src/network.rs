@@ -33,7 +33,7 @@ impl Link {
         format!("switch{}", self as u8)
     }
 
-    fn port(self, host: &Host) -> String {
+    pub(crate) fn port(self, host: &Host) -> String {
         format!("{}-{}", host.name, self as u8)
     }
 
@@ -82,6 +82,7 @@ pub(crate) fn build() {
     run(
         "nft 'add table bridge lab; add chain bridge lab cuts { type filter hook forward priority 0; }'",
     );
+    run("nft 'add chain bridge lab pings { type filter hook input priority 0; }'");
 }
 
 /// Gives a booting host, whose first process is `init`, its cards `eth0` and `eth1`.
@@ -97,6 +98,15 @@ pub(crate) fn plug(host: &Host, init: u32) {
         inside += &link.configure(&card, host.last_byte());
     }
     run(&format!("{}\nnsenter --target {init} --net {}", batch(&outside), batch(&inside)));
+}
+
+/// Gives a whole machine a port on each switch.
+pub(crate) fn add_taps(host: &Host) {
+    let commands = Link::BOTH.map(|link| {
+        let port = link.port(host);
+        format!("tuntap add {port} mode tap\nlink set {port} up master {}\n", link.switch())
+    });
+    run(&batch(&commands.concat()));
 }
 
 pub(crate) fn unplug(host: &Host) {
@@ -115,6 +125,12 @@ pub(crate) fn cut(from: &[&Host], to: &[&Host], links: &[Link], only: &str) {
     run(&format!("nft 'add rule bridge lab cuts {rule}'"));
 }
 
+pub(crate) fn ignore_pings(host: &Host) {
+    let port = Link::First.port(host);
+    run(&format!("nft 'add rule bridge lab pings iifname {port:?} icmp type echo-request drop'"));
+    run(&format!("nft 'add rule bridge lab pings iifname {port:?} icmpv6 type echo-request drop'"));
+}
+
 pub(crate) fn heal() {
-    run("nft flush chain bridge lab cuts");
+    run("nft 'flush chain bridge lab cuts; flush chain bridge lab pings'");
 }

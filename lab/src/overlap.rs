@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use crate::host::Boot;
+use crate::namespaces::Boot;
 use crate::{Host, Lab};
 
 const BETWEEN_SAMPLES: Duration = Duration::from_millis(10);
@@ -26,7 +26,7 @@ pub enum Claim {
 
 impl Claim {
     pub fn is_held_by(self, host: &Host) -> bool {
-        host.boot.lock().as_ref().is_some_and(|boot| self.is_held_in(boot))
+        host.namespaces().boot.lock().as_ref().is_some_and(|boot| self.is_held_in(boot))
     }
 
     pub fn holders(self, lab: &Lab) -> Vec<&str> {
@@ -56,8 +56,8 @@ impl Claim {
     /// holders. Paused, the first cannot give the claim up and take it back; so if it holds it
     /// both before and after the second is read, they held it together.
     fn is_held_by_both(self, first: &Host, second: &Host) -> bool {
-        let first = first.boot.lock();
-        let second = second.boot.lock();
+        let first = first.namespaces().boot.lock();
+        let second = second.namespaces().boot.lock();
         let (Some(first), Some(second)) = (&*first, &*second) else { return false };
         first.cgroup.set_frozen(true);
         let both = [first, second, first].into_iter().all(|boot| self.is_held_in(boot));

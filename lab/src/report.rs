@@ -15,12 +15,18 @@ pub(crate) fn print(lab: &Lab) {
         eprintln!("\n===== {name}: {power}, boot {boots}, plugs asked to switch off {requests:?}");
         // Through the lab's view of its disk, which also works when it is off.
         let disk = host.disk();
-        let logs = format!(
-            "find {}/var/{{log,lib/drover/log}} -type f -exec tail -vn 150 {{}} +",
-            disk.display()
-        );
+        let logs = match host.machine() {
+            Some(_) => format!("tail -n 30 {}.console", disk.display()),
+            None => format!(
+                "find {}/var/{{log,lib/drover/log}} -type f -exec tail -vn 150 {{}} +",
+                disk.display()
+            ),
+        };
         eprintln!("{}", shell::try_run(&[], &logs).stdout);
-        if host.is_running() && disk.join("var/lib/drover").exists() {
+        if host.machine().is_some() {
+            eprintln!("{}", host.try_run("journalctl --no-pager --lines 600"));
+        }
+        if host.try_run("test -d /var/lib/drover").succeeded() {
             for command in ["status", "events", "attribute ls"] {
                 eprintln!("{}", host.try_run(&format!("timeout 10 drover {command}")));
             }

@@ -16,7 +16,7 @@ use crate::{cgroup, run};
 /// The lab's files. Every host sees them at this same path.
 pub const FOLDER: &str = "/var/tmp/drover-lab";
 const LOCK: &str = "/run/lock/drover-lab.lock";
-const SOURCES: &str = env!("CARGO_MANIFEST_DIR");
+pub(crate) const SOURCES: &str = env!("CARGO_MANIFEST_DIR");
 
 pub(crate) fn is_inside() -> bool {
     env::var_os("LAB").is_some_and(|folder| folder == FOLDER)
@@ -71,7 +71,9 @@ fn run_inside(arguments: &[&str]) {
         // Cargo runs tests in the package's folder, but people name paths from the workspace's.
         .env("DROVER", Path::new(SOURCES).join("..").join(drover))
         .envs(env::vars_os().filter(|(key, _)| {
-            ["RUST_BACKTRACE", "DROVER_LOG", "DROVER_NEXT"].iter().any(|text| key == text)
+            ["RUST_BACKTRACE", "DROVER_LOG", "DROVER_NEXT", "DROVER_LAB_ACCEL"]
+                .iter()
+                .any(|text| key == text)
         }))
         .stdin(Stdio::null())
         .stdout(writer.try_clone().expect("a pipe should be clonable"))

@@ -2,8 +2,11 @@
 
 use std::fmt;
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
-const DEADLINE_SECONDS: &str = "180";
+use crate::wait::stretched;
+
+const DEADLINE: Duration = Duration::from_secs(180);
 
 /// How a shell line ended.
 pub struct Outcome {
@@ -48,7 +51,7 @@ pub fn run(line: &str) -> String {
 /// Runs a line behind `wrapper`, a command that ends by executing its arguments.
 pub(crate) fn try_run(wrapper: &[String], line: &str) -> Outcome {
     let output = Command::new("timeout")
-        .args(["--signal=KILL", DEADLINE_SECONDS])
+        .args(["--signal=KILL", &stretched(DEADLINE).as_secs().to_string()])
         .args(wrapper)
         .args(["bash", "-ec", line])
         .stdin(Stdio::null())

@@ -5,9 +5,9 @@ use std::fmt;
 use std::net::IpAddr;
 
 use drover_model::{
-    Action, Amounts, Answer, Boot, Epoch, Error, Failure, FenceKind, HostName, Incarnation,
-    Invocation, Outcome, Peer, PowerTask, ProbeAnswer, Program, Receipt, Role, Serial, ServiceName,
-    Task,
+    Action, Amounts, Answer, Boot, Epoch, Error, Failure, FenceKind, HostCheck, HostName,
+    Incarnation, Invocation, Outcome, Peer, PowerTask, ProbeAnswer, Program, Receipt, Role, Serial,
+    ServiceName, Task,
 };
 
 use crate::protocol::{
@@ -93,6 +93,7 @@ pub enum Input {
     Answered(Serial, Answer),
     Remembered(Result<Ticket, String>),
     Examined(Readings),
+    HostChecked(Box<HostCheck>, Result<(), Failure>),
     GuardConnected,
     Guard(LeaseStatuses),
     Submit {
@@ -152,6 +153,8 @@ pub enum Effect {
     },
     /// Kill the program with this serial. `Input::Answered` still follows.
     Revoke(Serial),
+    /// Run this check once, and answer with `Input::HostChecked`.
+    CheckHost(Box<HostCheck>),
     /// Run this command, which reboots or crashes the host.
     Reset(Vec<String>),
     /// Run this on another thread, and answer with `Input::Placed`.

@@ -114,7 +114,7 @@ impl Guard {
             self.daemon_heard = turn.now;
         }
         match input {
-            Input::Daemon(ToGuard::LeaseSet(lease_set)) => self.accept(lease_set),
+            Input::Daemon(ToGuard::LeaseSet(lease_set)) => self.accept(*lease_set),
             Input::Daemon(ToGuard::Ack(from, ack)) | Input::Ack(from, ack) => {
                 if ack.boot == self.boot {
                     self.revoked = self.revoked.max(ack.revoked);

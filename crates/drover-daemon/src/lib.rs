@@ -24,7 +24,7 @@ pub use errors::OrCannot;
 pub use guard::run as guard;
 pub use http::openapi::document as openapi;
 pub use links::Uplinks;
-pub use maintenance::offer_build;
+pub use maintenance::{offer_build, vet};
 pub use setup::{Backup, Founding, Newcomer, go_alone, init, join, readdress, rejoin};
 pub use spawner::{POWER_PROGRAM, SPAWNER_PROGRAM, serve_power, serve_spawner};
 pub use state_dir::{

@@ -17,6 +17,7 @@ use crate::os::launch::{Setup, clean_command};
 use crate::os::output::Capture;
 
 pub const INSTALLED_PROGRAM: &str = "/usr/local/bin/drover";
+const PACKAGED_PROGRAM: &str = "/usr/bin/drover";
 const PROGRAM_FOLDER: &str = "/usr/local/bin";
 const UNIT_FOLDER: &str = "/etc/systemd/system";
 const DAEMON: &str = "drover.service";
@@ -25,6 +26,12 @@ const UNITS: [(&str, &str); 2] = [
     (DAEMON, include_str!("../../../examples/drover.service")),
     (HAND_OVER, include_str!("../../../examples/drover-hand-over.service")),
 ];
+
+/// The program of Drover's own package, unless another shadows it already.
+pub fn packaged_program() -> Option<&'static Path> {
+    Some(Path::new(PACKAGED_PROGRAM))
+        .filter(|path| path.exists() && !Path::new(INSTALLED_PROGRAM).exists())
+}
 
 pub struct Installation {
     undoing: Vec<Box<dyn FnOnce()>>,
@@ -63,13 +70,13 @@ impl Installation {
         File::open(path).and_then(|file| file.sync_all()).map_err(cannot_write(path))
     }
 
-    /// Installs the systemd units. An existing unit may have been customised, so it is left as it
-    /// is.
+    /// Enables the systemd units, and installs them unless the package has. An existing unit may
+    /// have been customised, so it is left as it is.
     pub fn put_units(&mut self) -> Result<(), Error> {
         self.on_failure(|| drop(systemctl(&["daemon-reload"])));
         for (name, text) in UNITS {
             let path = Path::new(UNIT_FOLDER).join(name);
-            if path.symlink_metadata().is_err() {
+            if path.symlink_metadata().is_err() && packaged_program().is_none() {
                 let written = path.clone();
                 self.on_failure(move || drop(fs::remove_file(written)));
                 write_unit(&path, text).map_err(cannot_write(&path))?;

@@ -18,6 +18,7 @@ mod driver;
 mod facts;
 mod failure;
 mod fence;
+mod health;
 mod install;
 mod invoke;
 mod os;
@@ -34,7 +35,8 @@ pub use driver::container::reference::Reference;
 pub use driver::ocf::shims;
 pub use facts::{boot_id, facts, free_memory, has_program};
 pub use fence::{probe_power, switch_power};
-pub use install::{INSTALLED_PROGRAM, Installation};
+pub use health::check_host;
+pub use install::{INSTALLED_PROGRAM, Installation, packaged_program};
 pub use invoke::invoke;
 pub use os::kill::{kill_descendants, reap_inherited};
 pub use os::launch::{clean_command, detach, find_program, is_installed, tie};
@@ -42,6 +44,7 @@ pub use os::memory::{
     lock_memory, resident_bytes, share_one_heap, shield_from_oom_killer, trim_heap,
 };
 pub use os::process::protect_parent;
+pub use os::scope::ensure_scope;
 pub use resource::{Drivers, Log, Site};
 pub use watchdog::WatchdogDevice;
 

@@ -46,6 +46,7 @@ pub enum DoctorCheck {
     Services,
     Quorum,
     Hosts,
+    HostChecks,
     Fencing,
     FenceDevices,
     Room,

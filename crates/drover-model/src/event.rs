@@ -29,6 +29,8 @@ coded_enum! {
     FreezeExpired = "freeze.expired",
     HookFailed = "hook.failed",
     HostReported = "host.accounted",
+    HostCheckFailed = "host.check_failed",
+    HostCheckPassed = "host.check_passed",
     HostFenceFailed = "host.fence_failed",
     HostFenced = "host.fenced",
     HostFencing = "host.fencing",

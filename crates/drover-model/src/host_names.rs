@@ -109,6 +109,7 @@ impl Operation {
             | Fence { host, .. }
             | Disk { host, .. }
             | Disqualify { host, .. }
+            | Evacuate { host, .. }
             | FreezeScope { scope: Scope::Host(host), .. }
             | ThawScope { scope: Scope::Host(host) }
             | Planner(Bookkeeping::Host { name: host, .. } | Bookkeeping::Machine { host, .. }) => {

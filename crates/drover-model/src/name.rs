@@ -72,6 +72,7 @@ name!(
 name!(GroupName, "group name", 1..=1);
 name!(SizeName, "size name", 1..=1);
 name!(HookName, "hook name", 1..=1);
+name!(CheckName, "check name", 1..=1);
 name!(
     /// Chosen by the system that asks for a reservation, so that it can ask again.
     ReservationKey, "reservation key", 1..=1

@@ -93,6 +93,11 @@ pub enum Operation {
         #[serde(default, skip_serializing_if = "is_default")]
         force: bool,
     },
+    /// Moves one instance, or the primary, off a host that is sick or no longer meets its `where`.
+    Evacuate {
+        service: ServiceName,
+        host: HostName,
+    },
     /// Gives the replica on this host a fresh copy of the primary's data.
     Reseed {
         service: ServiceName,
@@ -246,7 +251,7 @@ operations! {
     Move { service, force: true, .. } => ServiceMove, [service], WithColocated, ItsAdmin;
     Place { service, hosts } if hosts.is_empty()
         => ServiceGiveback, [service], WithColocated, ItsOperator;
-    Move { service, .. } | Place { service, .. }
+    Move { service, .. } | Place { service, .. } | Evacuate { service, .. }
         => ServiceMove, [service], WithColocated, ItsOperator;
     Rebalance { steps }
         => Rebalance, steps.iter().flatten().map(|relocation| &relocation.instance.service), WithColocated, Operator;

@@ -3,7 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Amounts, HostName, Labels, ReservationKey, ServiceName, SizeName, Span, is_default};
+use crate::{
+    Amounts, HostName, HostRule, Labels, ReservationKey, ServiceName, SizeName, Span, is_default,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -20,6 +22,9 @@ pub struct Placement {
     /// Labels that a host must have.
     #[serde(skip_serializing_if = "is_default")]
     pub labels: Labels,
+    /// A rule on a host's attributes, labels and location, such as `pingd > 0 and not spare`. It starts only where that holds, and moves when it no longer does.
+    #[serde(rename = "where", skip_serializing_if = "Option::is_none")]
+    pub rule: Option<HostRule>,
     /// What a host's name must match, such as `db-*` or `node[1-4]`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pattern: Option<String>,

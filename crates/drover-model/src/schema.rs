@@ -8,9 +8,9 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
 use crate::wording::quoted;
 use crate::{
-    Amount, Boot, ConfigName, ConfigRef, Dependency, GroupName, HookName, HostId, HostName,
-    MemberName, Namespace, PoolName, ReservationKey, ResourceName, SecretName, SecretRef,
-    ServiceName, SizeName, Span, VolumeName,
+    Amount, Boot, CheckName, ConfigName, ConfigRef, Dependency, GroupName, HookName, HostId,
+    HostName, HostRule, MemberName, Namespace, PoolName, ReservationKey, ResourceName, SecretName,
+    SecretRef, ServiceName, SizeName, Span, VolumeName,
 };
 
 /// A syntax that a schema names in its `format`.
@@ -49,6 +49,9 @@ macro_rules! formats {
 formats! {
     Amount: "amount", "an amount", "16GiB", ["string", "number"];
     Span: "span", "a duration", "10s", "string";
+    BareAddress: "ip", "an address", "192.0.2.254", "string";
+    CheckName: "check-name", "a check name", "my-check", "string";
+    HostRule: "host-rule", "a rule", "pingd > 0", "string";
     ConfigName: "config-name", "a config name", "my-config", "string";
     ConfigRef: "config-reference", "a config reference", "my-config/app.conf", "string";
     Dependency: "dependency", "a service name", "my-service", "string";
@@ -65,6 +68,19 @@ formats! {
     SecretName: "secret-name", "a secret name", "my-secret", "string";
     SecretRef: "secret-reference", "a secret reference", "my-secret/password", "string";
     ServiceName: "service-name", "a service name", "my-service", "string";
+}
+
+/// Stands for an IP address without a prefix length in a schema.
+pub(crate) struct BareAddress;
+
+impl FromStr for BareAddress {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let help = "write one like 192.0.2.254 or 2001:db8::1, and no host name";
+        let address = text.parse::<std::net::IpAddr>();
+        address.map(|_| Self).map_err(|_| format!("{} is not an address: {help}", quoted(text)))
+    }
 }
 
 /// Stands for a timestamp in a schema.

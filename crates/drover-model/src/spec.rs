@@ -9,8 +9,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Amount, Config, ConfigName, Discovery, Group, GroupName, Hook, HookName, HostName, OnFailure,
-    PlacementSettings, Pool, PoolName, Secret, SecretName, SecretRef, Secrets, Service,
+    Amount, Config, ConfigName, Discovery, Group, GroupName, Hook, HookName, HostCheck, HostName,
+    OnFailure, PlacementSettings, Pool, PoolName, Secret, SecretName, SecretRef, Secrets, Service,
     ServiceName, SharedMap, Size, SizeName, Span, Value, Volume, VolumeName, is_default,
 };
 
@@ -97,6 +97,9 @@ pub struct Cluster {
     pub backup: Option<Box<BackupSchedule>>,
     #[serde(skip_serializing_if = "is_default")]
     pub discovery: Discovery,
+    /// What every host but a witness tests on itself.
+    #[serde(skip_serializing_if = "is_default")]
+    pub checks: Vec<HostCheck>,
 }
 
 /// Each control host writes backups to a folder of its own machine.
@@ -189,6 +192,9 @@ pub struct Host {
     /// Ways to prove that the host is off, tried in order.
     #[serde(default, skip_serializing_if = "is_default")]
     pub fence: Vec<FenceMethod>,
+    /// What it tests on itself, besides the Cluster's `checks`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub checks: Vec<HostCheck>,
     /// The only disks that Drover may touch. The default is all but loop devices.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub disks: Option<Vec<PathBuf>>,
@@ -283,6 +289,7 @@ impl Host {
             agentless: false,
             down: false,
             fence: Vec::new(),
+            checks: Vec::new(),
             disks: None,
         }
     }

@@ -7,6 +7,7 @@ mod across;
 mod cycle;
 mod hook;
 mod host;
+mod host_checks;
 mod placement;
 pub(crate) mod resource;
 mod service;

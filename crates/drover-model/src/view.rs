@@ -57,6 +57,9 @@ pub struct HostStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[serde(rename = "aside")]
     pub cordon: Option<crate::Cordon>,
+    /// The checks that it fails, by name.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub failed_checks: crate::FailedChecks,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

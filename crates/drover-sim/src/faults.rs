@@ -76,7 +76,7 @@ pub fn take_cued(sim: &mut Simulation<'_>, host: Id, effect: &Effect) -> Option<
         Effect::Reset(_) => (Cue::Stop, None),
         Effect::Invoke { .. } | Effect::Revoke(_) => (Cue::Invoke, None),
         Effect::Switch { task, .. } => (Cue::Switch, Some(&task.host)),
-        Effect::Probe { .. } | Effect::EndProbes => return None,
+        Effect::Probe { .. } | Effect::EndProbes | Effect::CheckHost(_) => return None,
         Effect::Place { .. } => (Cue::Place, None),
         Effect::Remember { .. } | Effect::Roster(_) => (Cue::Remember, None),
         Effect::Reply { .. } => (Cue::Reply, None),

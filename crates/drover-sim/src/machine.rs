@@ -394,6 +394,7 @@ fn perform(sim: &mut Simulation<'_>, host: Id, effect: Effect) {
             programs::invoke(sim, host, serial, launch_by, *invocation)
         }
         Effect::Revoke(serial) => programs::revoke(sim, host, serial),
+        Effect::CheckHost(check) => programs::check_host(sim, host, check),
         Effect::Reset(_) => {
             sim.note("truth", format!("{} resets", sim.machines[host].name()));
             sim.reach("a host resets itself");

@@ -1,8 +1,8 @@
 //! Simulated hooks, gates and commands. Each does as its name says: `fail`, `hang`, `flaky`, `slow`
-//! or `reboot`. Any other passes.
+//! or `reboot`. Any other passes. A host's checks pass unless it is sick.
 
 use drover_core::{Input, Moment};
-use drover_model::{Answer, Failure, Invocation, Serial, Step};
+use drover_model::{Answer, Failure, HostCheck, Invocation, Serial, Step};
 
 use crate::oracle::jobs;
 use crate::simulation::{Id, Simulation};
@@ -74,4 +74,16 @@ pub fn revoke(sim: &mut Simulation<'_>, host: Id, serial: Serial) {
         let killed = Answer::Failed(Failure::new("it was cancelled"));
         machine::tell_daemon(sim, host, Default::default(), Input::Answered(serial, killed));
     }
+}
+
+/// A check that fails in the initial records goes on failing.
+pub fn check_host(sim: &mut Simulation<'_>, host: Id, check: Box<HostCheck>) {
+    let failed = &sim.machines[host].member.conditions.failed_checks;
+    let (takes, result) =
+        if failed.0.contains_key(&check.name) || faults::has(sim, host, &Fault::Sick) {
+            (check.timeout(), Err(Failure::new("it timed out")))
+        } else {
+            (sim.millis(20), Ok(()))
+        };
+    machine::tell_daemon(sim, host, takes, Input::HostChecked(check, result));
 }

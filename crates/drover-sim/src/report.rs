@@ -47,6 +47,7 @@ pub const RARE_STATES: &[&str] = &[
     "a service is evicted",
     "a rebalance moves something",
     "event host.strained",
+    "a service leaves a sick host",
     "an instance migrates live",
     "a migration that failed has worked",
     "a replica is stale",

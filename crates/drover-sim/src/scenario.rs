@@ -181,6 +181,8 @@ pub enum Fault {
     DiskFull,
     DiskSlow(Span),
     MemoryShort,
+    /// Each run of the host's checks times out.
+    Sick,
     /// The host's kernel command line has `drover.freeze`, if it boots while this lasts.
     BootFrozen,
 

@@ -352,4 +352,5 @@ pub fn changes(changes: &[Change]) -> String {
 pub fn host_state(host: &HostStatus) -> String {
     word(&host.state)
         + &host.cordon.map(|cordon| format!(" ({})", word(&cordon))).unwrap_or_default()
+        + if host.failed_checks.sickness() > 0 { " (sick)" } else { "" }
 }

@@ -1,13 +1,17 @@
 //! Every test that needs hosts. All but those in `harness` run the `drover` program.
 
-/// Declares a test on that many hosts. It is ignored unless asked for, as it needs root.
+/// Declares a test on that many hosts, which are made from namespaces unless `Machines` follows.
+/// It is ignored unless asked for, as it needs root.
 macro_rules! lab_test {
-    ($name:ident, $hosts:expr, $body:expr) => {
+    ($name:ident, $hosts:expr, $kind:ident, $body:expr) => {
         #[test]
         #[ignore = "needs root and the packages of lab/install"]
         fn $name() {
-            drover_lab::test($hosts, $body);
+            drover_lab::test($hosts, drover_lab::HostKind::$kind, $body);
         }
+    };
+    ($name:ident, $hosts:expr, $body:expr) => {
+        lab_test!($name, $hosts, Namespaces, $body);
     };
 }
 
@@ -22,6 +26,8 @@ mod endurance;
 mod fencing;
 mod fixtures;
 mod harness;
+mod health;
+mod machines;
 mod maintenance;
 mod migration;
 mod network;

@@ -4,6 +4,7 @@
 //! is leased, is covered by the guard. Orders older than those that it holds are ignored.
 
 mod calls;
+mod checks;
 mod pace;
 mod resting;
 mod runner;
@@ -22,6 +23,7 @@ use crate::protocol::{
     Report, Revision, Roster, Stamp, ToGuard, Turn, Up, Want, record,
 };
 use calls::Calls;
+use checks::Checks;
 use resting::Resting;
 use runner::{Permissions, Runner};
 use serving::Contact;
@@ -54,6 +56,7 @@ pub struct Agent {
     reported: BTreeMap<Epoch, Observation>,
     readings: Readings,
     calls: Calls,
+    checks: Checks,
     shutdown: Shutdown,
     /// The host conditions as last reported.
     conditions: HostConditions,
@@ -80,6 +83,10 @@ impl Agent {
             me,
             revision: memory.as_ref().map_or(0, |memory| memory.revision).max(roster.incarnation.0),
             runners: kept.map(|kept| (kept.order.epoch, Runner::new(kept))).collect(),
+            checks: memory
+                .as_ref()
+                .map(|memory| Checks::new(memory.health.clone()))
+                .unwrap_or_default(),
             missed_revision: 0,
             resting: Resting::default(),
             dropped: Vec::new(),
@@ -159,8 +166,8 @@ impl Agent {
             }
             Input::Down { message: Down::Dismissed(revision), .. } if revision >= self.revision => {
                 let roster = self.roster.clone();
-                let (term, orders, calls) = Default::default();
-                self.obey(turn, Orders { term, revision, roster, orders, calls }, None);
+                let (term, orders, calls, checks) = Default::default();
+                self.obey(turn, Orders { term, revision, roster, orders, calls, checks }, None);
                 self.dismissed = true;
             }
             Input::Down { message: Down::Resync, .. } => self.resync = true,
@@ -186,6 +193,7 @@ impl Agent {
             }
             Input::Answered(serial, answer) => self.calls.answered(serial, answer),
             Input::Examined(readings) => self.readings = readings,
+            Input::HostChecked(check, result) => self.checks.take(&check, result),
             Input::ShuttingDown => self.shutdown.noticed = Some(turn.now),
             Input::StopAll => {
                 self.wake_all();
@@ -238,6 +246,7 @@ impl Agent {
         self.dismissed = false;
         self.learn_roster(turn, orders.revision, &orders.roster);
         self.calls.obey(turn, (self.me.boot.clone(), self.stamp.started), orders.calls);
+        self.checks.obey(orders.checks);
         let removed = removed.unwrap_or_else(|| {
             self.wake_all();
             self.runners.keys().copied().collect()
@@ -325,6 +334,7 @@ impl Agent {
         self.resting.wake_due(turn, &mut self.runners);
         self.follow_role_changes();
         self.continue_shutdown();
+        self.checks.advance(turn);
         let over =
             self.runners.extract_if(.., |_, runner| runner.persisted.orphan && runner.is_over());
         self.dropped.extend(over.map(|(epoch, _)| epoch));
@@ -416,8 +426,11 @@ impl Agent {
     }
 
     fn remember(&mut self, turn: &mut Turn<Effect>) {
-        let mut has_changed =
-            self.memory.as_ref().is_none_or(|memory| memory.revision != self.revision);
+        let health = self.checks.health().clone();
+        let mut has_changed = self
+            .memory
+            .as_ref()
+            .is_none_or(|memory| memory.revision != self.revision || memory.health != health);
         let mut runners = match self.memory.take() {
             Some(memory) => memory.runners,
             None => self
@@ -435,7 +448,8 @@ impl Agent {
                 has_changed = true;
             }
         }
-        let memory = Memory { boot: self.me.boot.clone(), revision: self.revision, runners };
+        let memory =
+            Memory { boot: self.me.boot.clone(), revision: self.revision, runners, health };
         self.memory = Some(memory.clone());
         if has_changed {
             self.remembering += 1;
@@ -461,7 +475,7 @@ impl Agent {
         };
         if self.lease_set.as_ref() != Some(&lease_set) {
             self.lease_set = Some(lease_set.clone());
-            turn.emit(Effect::ToGuard(ToGuard::LeaseSet(lease_set)));
+            turn.emit(Effect::ToGuard(ToGuard::LeaseSet(lease_set.into())));
         }
     }
 
@@ -530,6 +544,7 @@ impl Agent {
         HostConditions {
             short_of: short.map(|(name, _)| name.to_owned()).collect(),
             lacks: self.readings.lacks.clone(),
+            failed_checks: self.checks.failed().clone(),
             booted_frozen: self.me.frozen,
             shutting_down: self.shutdown.noticed,
         }

@@ -98,6 +98,7 @@ impl Agent {
             warnings: self.memory_error.iter().map(unwritable).collect(),
             hosts: vec![HostStatus {
                 cordon: None,
+                failed_checks: self.checks.failed().clone(),
                 name,
                 state: HostState::Up,
                 role: self.me.role,

@@ -13,6 +13,7 @@ mod batches;
 mod calls;
 mod catch_up;
 mod direct_writes;
+mod evacuation;
 mod event_hooks;
 mod gates;
 mod giveback;

@@ -1,5 +1,6 @@
-//! Submits the rollouts and givebacks that the reconciler finds due.
+//! Submits the rollouts, givebacks and evacuations that the reconciler finds due.
 
+use super::evacuation::Evacuation;
 use super::giveback::Giveback;
 use super::rollout::ask_for_rollout;
 use crate::commit::TxnBuilder;
@@ -9,6 +10,7 @@ use crate::reconcile::{PlannedWork, ServiceContext};
 #[derive(Default)]
 pub struct OwnJobs {
     giveback: Giveback,
+    evacuation: Evacuation,
 }
 
 impl PlannedWork for OwnJobs {
@@ -22,5 +24,13 @@ impl PlannedWork for OwnJobs {
         txn: &mut TxnBuilder<'_>,
     ) -> Option<Moment> {
         self.giveback.advance(context, txn)
+    }
+
+    fn evacuate(
+        &mut self,
+        context: &ServiceContext<'_>,
+        txn: &mut TxnBuilder<'_>,
+    ) -> Option<Moment> {
+        self.evacuation.advance(context, txn)
     }
 }

@@ -94,9 +94,13 @@ pub fn ensure_readable(snapshot: Snapshot<'_>, operation: &Operation) -> Result<
     let needs_format_4 = |spec: &Spec| match spec {
         Spec::Service(service) => {
             service.endpoint.is_some()
+                || service.placement.rule.is_some()
                 || service.every_resource().any(|(.., resource)| is_new(resource))
         }
-        Spec::Cluster(cluster) => cluster.discovery != Discovery::default(),
+        Spec::Cluster(cluster) => {
+            cluster.discovery != Discovery::default() || !cluster.checks.is_empty()
+        }
+        Spec::Host(host) => !host.checks.is_empty(),
         _ => false,
     };
     let needed = match operation {

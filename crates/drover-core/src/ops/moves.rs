@@ -12,11 +12,18 @@ use super::plan::{Plan, find_host, find_service, refused};
 use super::safeguards::keep_last_copy;
 use super::services::Target;
 use crate::reconcile::{ServiceContext, availability, primary};
-use crate::schedule::{Aim, Assignments, Search};
+use crate::schedule::{Aim, Assignments, Drawback, Search};
 use crate::snapshot::Snapshot;
 
 /// The most moves that one job makes.
 const MOST_IN_A_JOB: usize = 1000;
+
+/// How the target of a move must compare with its source. A sicker one would be left again at once.
+#[derive(PartialEq)]
+enum Health {
+    NoWorse,
+    Better,
+}
 
 impl Target<'_> {
     pub fn relocate(
@@ -31,7 +38,35 @@ impl Target<'_> {
             return Err(ErrorKind::BadInput
                 .because("--force is only for choosing the primary of a promotable service"));
         }
-        Ok(Plan { question: ask_move(self.snapshot, self.spec, from, to)?, ..self.plan([]) })
+        Ok(Plan {
+            question: ask_move(self.snapshot, self.spec, from, to, Health::NoWorse)?,
+            ..self.plan([])
+        })
+    }
+
+    /// Does nothing if the host has recovered, or if the service has left with its colocation group.
+    pub fn evacuate(self, host: &HostName) -> Result<Plan, Error> {
+        let name = &self.spec.name;
+        let state = self.snapshot.state;
+        find_host(self.snapshot, host)?;
+        if self.spec.topology == Topology::Promotable {
+            let context = ServiceContext::of(self.snapshot, name);
+            let is_there = state.primary_of(name).is_some_and(|grant| grant.host == *host);
+            return match primary::healthier_primary(&context).filter(|_| is_there) {
+                Some(next) => Ok(self.plan(self.switch_over(Some(next), false)?)),
+                None => Ok(self.plan([])),
+            };
+        }
+        let is_there = state
+            .instances_of(name)
+            .any(|(_, instance)| instance.assigned_host.as_ref() == Some(host));
+        if !is_there || self.snapshot.drawback(name, host) == Drawback::default() {
+            return Ok(self.plan([]));
+        }
+        Ok(Plan {
+            question: ask_move(self.snapshot, self.spec, Some(host), None, Health::Better)?,
+            ..self.plan([])
+        })
     }
 
     fn switch_over(self, to: Option<&HostName>, force: bool) -> Result<Vec<Step>, Error> {
@@ -186,6 +221,7 @@ fn ask_move(
     spec: &Service,
     from: Option<&HostName>,
     to: Option<&HostName>,
+    health: Health,
 ) -> Result<Option<Search>, Error> {
     let name = &spec.name;
     from.into_iter().chain(to).try_for_each(|host| find_host(snapshot, host))?;
@@ -218,6 +254,10 @@ fn ask_move(
     };
     allocations.standing_mut(slot.service).leaving =
         Some((current, to.and_then(|to| spec_index.host(to))));
+    let Drawback { breaks_rule, sickness } = allocations.drawback(slot.service, current);
+    if !breaks_rule {
+        allocations.tolerate(sickness.saturating_sub((health == Health::Better).into()));
+    }
     let feasibility = allocations.feasibility_of_move(slot);
     if feasibility.vacancies().next().is_none() {
         return Err(refused(format!("{name} cannot move: {}", feasibility.explain()))

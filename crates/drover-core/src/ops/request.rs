@@ -108,6 +108,7 @@ pub fn plan(
         Operation::Move { service, from, to, force } => {
             on(service)?.relocate(from.as_ref(), to.as_ref(), *force)
         }
+        Operation::Evacuate { service, host } => on(service)?.evacuate(host),
         Operation::Reseed { service, host } => reseed(on(service)?, host),
         Operation::Place { service, hosts } => on(service)?.place(hosts),
         Operation::Disqualify { service, host, why } => on(service)?.disqualify(host, why),

@@ -98,6 +98,7 @@ impl Member {
     /// Whether the record holds anything that `status` may warn of.
     pub fn is_unusual(&self) -> bool {
         !self.conditions.short_of.is_empty()
+            || !self.conditions.failed_checks.0.is_empty()
             || !self.device_faults.is_empty()
             || self.leaving.is_some()
             || self.survived_fence.is_some()

@@ -8,10 +8,9 @@ use super::order::Order;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[expect(clippy::large_enum_variant, reason = "each is encoded as soon as it is made")]
 pub enum ToGuard {
     #[serde(rename = "duty")]
-    LeaseSet(LeaseSet),
+    LeaseSet(Box<LeaseSet>),
     Ack(HostName, Ack),
     Pulse,
     /// The daemon was told to stop, and is not to be restarted.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use drover_model::{Boot, Epoch, Fault, ResourceName, Serial, SharedMap};
+use drover_model::{Boot, Epoch, FailedChecks, Fault, HostCheck, ResourceName, Serial, SharedMap};
 use serde::{Deserialize, Serialize};
 
 use super::findings::Findings;
@@ -19,6 +19,14 @@ pub struct Memory {
     pub(crate) boot: Boot,
     pub(crate) revision: Revision,
     pub(crate) runners: SharedMap<Epoch, Persisted>,
+    pub(crate) health: HostHealth,
+}
+
+/// A host's checks, and those of them that it fails.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct HostHealth {
+    pub checks: Vec<HostCheck>,
+    pub failed: FailedChecks,
 }
 
 impl Memory {
@@ -34,23 +42,25 @@ struct StoredMemory {
     runners: Vec<Persisted>,
     #[serde(default, skip_serializing_if = "SharedTexts::is_empty")]
     texts: SharedTexts,
+    #[serde(default, skip_serializing_if = "drover_model::is_default")]
+    health: HostHealth,
 }
 
 impl From<Memory> for StoredMemory {
-    fn from(Memory { boot, revision, runners }: Memory) -> Self {
+    fn from(Memory { boot, revision, runners, health }: Memory) -> Self {
         let mut runners: Vec<_> = runners.values().cloned().collect();
         let orders = runners.iter_mut().map(|runner| &mut runner.order);
         let with_long_texts = orders.filter(|order| order.texts().any(is_shared));
         let texts = SharedTexts::take_from(with_long_texts.map(Arc::make_mut));
-        Self { boot, revision, runners, texts }
+        Self { boot, revision, runners, texts, health }
     }
 }
 
 impl From<StoredMemory> for Memory {
-    fn from(StoredMemory { boot, revision, mut runners, texts }: StoredMemory) -> Self {
+    fn from(StoredMemory { boot, revision, mut runners, texts, health }: StoredMemory) -> Self {
         runners.iter_mut().for_each(|runner| texts.put_back(Arc::make_mut(&mut runner.order)));
         let runners = runners.into_iter().map(|runner| (runner.order.epoch, runner)).collect();
-        Self { boot, revision, runners }
+        Self { boot, revision, runners, health }
     }
 }
 

@@ -119,6 +119,8 @@ pub struct HostConditions {
     /// The kinds of free memory that the host is short of: `memory` or `swap`.
     pub short_of: BTreeSet<String>,
     pub lacks: BTreeSet<Program>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failed_checks: drover_model::FailedChecks,
     /// The host's kernel command line has `drover.freeze`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub booted_frozen: bool,

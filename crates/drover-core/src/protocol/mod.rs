@@ -27,7 +27,7 @@ pub use host::{
 pub use instance::{Goal, Grant, Instance, Pin};
 pub use key::Key;
 pub use leases::{LeaseSet, LeaseStatus, LeaseStatuses, LeasedInstance, ToGuard};
-pub use memory::{Memory, Persisted};
+pub use memory::{HostHealth, Memory, Persisted};
 pub use message::{
     Ack, Beat, Call, CopyStanding, Departure, Down, Ending, HostConditions, Lease, Observation,
     Phase, Progress, RecoveryReport, Report, Roster, Stamp, Up, Votes,

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use drover_model::{
-    Action, Around, Ask, Boot, Clones, EndpointsByService, Epoch, HostName, InstanceId, Notice,
-    Part, Peers, ReplicationOrder, Resource, ResourceName, ResourceRole, Secrets, Serial,
+    Action, Around, Ask, Boot, Clones, EndpointsByService, Epoch, HostCheck, HostName, InstanceId,
+    Notice, Part, Peers, ReplicationOrder, Resource, ResourceName, ResourceRole, Secrets, Serial,
     ServiceName, Span, Task, Text, Value, is_default,
 };
 use serde::{Deserialize, Serialize};
@@ -23,6 +23,8 @@ pub struct Orders {
     pub orders: Vec<Order>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub calls: Vec<Call>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub checks: Vec<HostCheck>,
 }
 
 /// How a host's orders differ from those that it was sent before.
@@ -30,7 +32,7 @@ pub struct Orders {
 pub struct OrderChanges {
     /// The revision of the orders that these change. If it is absent, they replace all others.
     pub since: Option<Revision>,
-    /// The new and the changed orders, with the whole roster and all calls.
+    /// The new and the changed orders, with the whole roster and all calls and checks.
     pub changed: Orders,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub removed: Vec<Epoch>,

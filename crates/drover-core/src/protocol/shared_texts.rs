@@ -89,7 +89,8 @@ mod tests {
         let numbered =
             (1..).zip(orders).map(|(epoch, order)| Order { epoch: Epoch(epoch), ..order });
         let runners = numbered.map(|order| (order.epoch, Persisted::new(order))).collect();
-        let memory = Memory { boot: "b".parse().unwrap(), revision: 1, runners };
+        let memory =
+            Memory { boot: "b".parse().unwrap(), revision: 1, runners, health: Default::default() };
         let file = serde_json::to_string(&memory).unwrap();
         assert_eq!(file.matches(&long).count(), 1);
         assert_eq!(serde_json::from_str::<Memory>(&file).unwrap(), memory);

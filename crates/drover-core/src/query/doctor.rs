@@ -38,6 +38,7 @@ impl Examination {
             .services()
             .chain(self.quorum())
             .chain(self.hosts_away())
+            .chain(self.failed_checks())
             .chain(self.unfenced())
             .chain(self.fence_devices())
             .chain(self.room())
@@ -135,6 +136,20 @@ impl Examination {
                 problem,
                 format!("see to the daemon and the network of {name}"),
             ))
+        })
+    }
+
+    fn failed_checks(&self) -> impl Iterator<Item = Finding> {
+        let up = self.status.hosts.iter().filter(|host| host.state == HostState::Up);
+        up.flat_map(|HostStatus { name: host, failed_checks, .. }| {
+            failed_checks.0.iter().map(move |(name, failed)| {
+                let problem = format!("{host} fails its check {name}: {}", failed.why);
+                let remedy = match failed.remedy.as_str() {
+                    "" => "mend that, or change `checks` in its Host spec or the Cluster's",
+                    remedy => remedy,
+                };
+                finding(Check::HostChecks, problem, remedy)
+            })
         })
     }
 

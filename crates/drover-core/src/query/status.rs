@@ -57,6 +57,7 @@ impl<'a> Inspector<'a> {
             addresses: member.peer.addresses.clone(),
             fence: snapshot.fence_methods(name).iter().map(describe).collect(),
             cordon: member.cordon,
+            failed_checks: member.conditions.failed_checks.clone(),
         };
         state.hosts().map(host).collect()
     }

@@ -35,6 +35,16 @@ impl Inspector<'_> {
                 .collect(),
             "these hosts are short of free memory or swap, and take nothing new",
         );
+        warn(
+            state
+                .unusual_hosts()
+                .filter(|(_, member)| {
+                    member.conditions.failed_checks.sickness() > 0 && !member.is_lost()
+                })
+                .map(|(host, _)| host)
+                .collect(),
+            "these hosts fail a check, which `drover doctor` explains",
+        );
 
         warn(
             state

@@ -28,7 +28,8 @@ pub struct Dispatcher {
 #[derive(Default)]
 struct Sent {
     orders: BTreeMap<(ServiceName, Epoch), u64>,
-    roster_and_calls: u64,
+    /// The digest of all that the orders hold for the host as a whole.
+    host_wide: u64,
     /// The services whose orders may change with any other service's grant on the host.
     indirect: BTreeSet<ServiceName>,
     revision: Revision,
@@ -98,7 +99,7 @@ impl Dispatcher {
         let is_first = !self.sent.contains_key(host);
         let sent = self.sent.entry(host.clone()).or_default();
         let mut earlier = sent.take_digests(only.as_ref());
-        let mut is_news = is_first | sent.note_roster_and_calls(&orders);
+        let mut is_news = is_first | sent.note_host_wide(&orders);
         orders.orders.retain(|order| {
             let key = (order.instance.service.clone(), order.epoch);
             let digest = order.digest();
@@ -156,10 +157,11 @@ impl Sent {
         taken
     }
 
-    /// Returns whether they have changed.
-    fn note_roster_and_calls(&mut self, orders: &Orders) -> bool {
-        let content = serde_json::to_vec(&(&orders.roster, &orders.calls)).unwrap_or_default();
+    /// Returns whether the roster, the calls or the checks have changed.
+    fn note_host_wide(&mut self, orders: &Orders) -> bool {
+        let content = serde_json::to_vec(&(&orders.roster, &orders.calls, &orders.checks))
+            .unwrap_or_default();
         let digest = drover_model::digest(&content);
-        std::mem::replace(&mut self.roster_and_calls, digest) != digest
+        std::mem::replace(&mut self.host_wide, digest) != digest
     }
 }

@@ -1,6 +1,6 @@
 //! Updates member records from heartbeats, and emits events for hosts that come and go.
 
-use drover_model::{EventKind, Freeze, HostName, HostState, Scope, Span, listed};
+use drover_model::{EventKind, FailedChecks, Freeze, HostName, HostState, Scope, Span, listed};
 
 use super::{freeze, incarnation};
 use crate::commit::TxnBuilder;
@@ -66,6 +66,12 @@ pub fn reconcile(snapshot: Snapshot<'_>, host: &HostName, txn: &mut TxnBuilder<'
             };
             txn.event(kind, Some(host), Vec::new(), format!("{host} {text}"));
         }
+        tell_of_checks(
+            host,
+            &before.conditions.failed_checks,
+            &member.conditions.failed_checks,
+            txn,
+        );
     } else if member.presence == Presence::Up && snapshot.detector.lost.contains(host) {
         member.presence = Presence::Lost;
         if snapshot.host_state(host) != HostState::Fenced {
@@ -82,6 +88,33 @@ pub fn reconcile(snapshot: Snapshot<'_>, host: &HostName, txn: &mut TxnBuilder<'
     forget_boot(snapshot, host, txn);
     if member != *before {
         txn.put(Key::Member(host.clone()), Record::Member(member));
+    }
+}
+
+fn tell_of_checks(
+    host: &HostName,
+    before: &FailedChecks,
+    now: &FailedChecks,
+    txn: &mut TxnBuilder<'_>,
+) {
+    let failed = now.0.iter().filter(|(name, _)| !before.0.contains_key(*name));
+    let failed = listed(failed.map(|(name, failed)| format!("{name} ({})", failed.why)));
+    if !failed.is_empty() {
+        txn.event(
+            EventKind::HostCheckFailed,
+            Some(host),
+            Vec::new(),
+            format!("{host} fails its check {failed}"),
+        );
+    }
+    let passed = listed(before.0.keys().filter(|name| !now.0.contains_key(*name)));
+    if !passed.is_empty() {
+        txn.event(
+            EventKind::HostCheckPassed,
+            Some(host),
+            Vec::new(),
+            format!("{host} no longer fails its check {passed}"),
+        );
     }
 }
 

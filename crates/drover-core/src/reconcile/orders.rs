@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use drover_model::{
     Ask, Backing, Clones, Driver, Epoch, HostName, InstanceId, Medium, Part, Peers, Resource,
-    ResourceRole, ServiceName, Topology, Value,
+    ResourceRole, Role, ServiceName, Topology, Value,
 };
 
 use super::context::ServiceContext;
@@ -22,7 +22,7 @@ pub fn orders_for(
     only: Option<&BTreeSet<ServiceName>>,
 ) -> Option<Orders> {
     let state = snapshot.state;
-    state.host(host).filter(|_| !state.unaccounted.contains(host))?;
+    let member = state.host(host).filter(|_| !state.unaccounted.contains(host))?;
     let granted = |(id, grant): (&InstanceId, &Grant)| {
         let spec = state.specs.services.get(&id.service);
         // Until the probe for other copies is over, a restart here could make a second copy.
@@ -70,12 +70,15 @@ pub fn orders_for(
     };
     let orders = grants.into_iter().map(granted).chain(probes).collect();
     let calls = state.calls.values().filter(|call| call.host == *host).cloned().collect();
+    let checks =
+        state.specs.checks_of(host).filter(|_| member.role != Role::Witness).cloned().collect();
     Some(Orders {
         term: state.term,
         revision: state.revision,
         roster: state.roster.clone()?,
         orders,
         calls,
+        checks,
     })
 }
 

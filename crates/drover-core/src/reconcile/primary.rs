@@ -109,7 +109,13 @@ pub fn successor<'a>(
         let has_restarted =
             follows.is_some_and(|epoch| epoch != context.service_state.replication.epoch);
         let score = std::cmp::Reverse(snapshot.score(spec, host));
-        (has_restarted, score, Some(host) != last, rank(host))
+        (
+            has_restarted,
+            score,
+            snapshot.drawback(context.name, host),
+            Some(host) != last,
+            rank(host),
+        )
     });
     best.map(|grant| &grant.host)
 }
@@ -118,7 +124,26 @@ pub fn successor<'a>(
 pub fn better_primary<'a>(context: &'a ServiceContext<'_>) -> Option<&'a HostName> {
     let (spec, primary) = context.spec.zip(context.snapshot.state.primary_of(context.name))?;
     let mut better = spec.placement.hosts.iter().take_while(|host| **host != primary.host);
-    better.find(|host| unfitness(context, spec, host).is_none())
+    let drawback = |host| context.snapshot.drawback(context.name, host);
+    better.find(|host| {
+        drawback(host) <= drawback(&primary.host) && unfitness(context, spec, host).is_none()
+    })
+}
+
+/// The best replica that could be promoted unasked, and whose host has less of a drawback than the primary's.
+pub fn healthier_primary<'a>(context: &'a ServiceContext<'_>) -> Option<&'a HostName> {
+    let (spec, primary) = context.spec.zip(context.snapshot.state.primary_of(context.name))?;
+    let drawback = |host| context.snapshot.drawback(context.name, host);
+    let replicas = context.snapshot.state.grants_of(context.name).map(|(_, grant)| &grant.host);
+    let fit = replicas.filter(|host| {
+        drawback(host) < drawback(&primary.host)
+            && !drawback(host).breaks_rule
+            && may_succeed(context, spec, host)
+            && unfitness(context, spec, host).is_none()
+    });
+    fit.min_by_key(|host| {
+        (drawback(host), spec.placement.hosts.iter().position(|other| other == *host))
+    })
 }
 
 pub fn promote(

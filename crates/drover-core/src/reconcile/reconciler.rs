@@ -54,6 +54,13 @@ pub trait PlannedWork {
         context: &ServiceContext<'_>,
         txn: &mut TxnBuilder<'_>,
     ) -> Option<Moment>;
+
+    /// Returns when to check again, if the service runs on a host that it would rather leave.
+    fn evacuate(
+        &mut self,
+        context: &ServiceContext<'_>,
+        txn: &mut TxnBuilder<'_>,
+    ) -> Option<Moment>;
 }
 
 struct Unstorable {
@@ -319,6 +326,7 @@ impl Reconciler {
             calm = false;
             self.timers.extend((at < Moment::NEVER).then(|| (at, name.clone())));
         }
+        self.timers.extend(planned.evacuate(context, txn).map(|at| (at, name.clone())));
         if let Some(spec) = span.filter(|_| snapshot.state.head.promised.is_empty()) {
             self.spread(snapshot, spec, txn, allocations);
         }

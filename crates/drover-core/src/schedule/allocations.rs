@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use drover_model::{
-    Amount, Amounts, Fault, HostName, HostState, InstanceId, Policy, ServiceName, Severity,
-    Topology,
+    Amount, Amounts, Attributes, Fault, HostName, HostState, InstanceId, Policy, ServiceName,
+    Severity, Topology,
 };
 
 use super::feasibility::{Excluding, Refusal};
@@ -32,6 +32,9 @@ pub struct Allocations {
     used: Vec<u128>,
     standing: BTreeMap<usize, Standing>,
     pub(super) conditions: BTreeMap<u32, HostConditions>,
+    pub(super) attributes: BTreeMap<u32, Arc<Attributes>>,
+    /// The most checks that a host may fail and still take an instance. The default is any number.
+    pub(super) tolerance: Option<usize>,
     /// The hosts that are not up. The controller's own table asks the failure detector instead.
     pub(super) closed: BTreeMap<u32, HostState>,
     /// The hosts that take nothing new, by command.
@@ -136,6 +139,7 @@ impl Allocations {
     pub(super) fn under(&self, spec_index: SpecIndex) -> Self {
         let mut allocations = Self {
             conditions: self.conditions.clone(),
+            attributes: self.attributes.clone(),
             closed: self.closed.clone(),
             barred: self.barred.clone(),
             ..Self::new(spec_index.into())
@@ -510,7 +514,12 @@ impl Allocations {
         let hosts = index.hosts().map(|host| {
             let tenants: BTreeSet<_> =
                 self.tenants(host).iter().map(|slot| index.id(*slot)).collect();
-            let facts = (tenants, self.barred.get(&host), self.conditions.get(&host));
+            let facts = (
+                tenants,
+                self.barred.get(&host),
+                self.conditions.get(&host),
+                self.attributes.get(&host),
+            );
             format!("{}: {facts:?}", index.host_name(host))
         });
         let totals = format!("{:?}", (&index.capacities, &self.used, &index.references));

@@ -2,7 +2,8 @@
 
 use derive_more::Display;
 use drover_model::{
-    Amount, Fault, HostName, HostState, Orchestrate, Policy, Program, ServiceName, listed, word,
+    Amount, Fault, HostName, HostRule, HostState, Orchestrate, Policy, Program, ServiceName,
+    listed, word,
 };
 use drover_place::{Member, RuleKind};
 
@@ -49,6 +50,10 @@ pub enum Refusal {
     Unasked,
     #[display("it is short of free {_0}")]
     Strained(String),
+    #[display("it fails its check {_0}")]
+    Sick(String),
+    #[display("it does not meet `{rule}`, as {values}")]
+    Unmet { rule: HostRule, values: String },
     #[display("{_0} is not installed")]
     Lacks(Program),
     #[display("needs {needs} {capacity}, has {free} free ({} short)", Amount(needs.0 - free.0))]
@@ -190,7 +195,17 @@ impl<'a, L: Live> Feasibility<'a, L> {
         let is_away = placement.dr_hosts.contains(spec_index.host_name(current));
         let hosts = spec_index.pools[self.service_info.pool].best_first.iter().copied();
         let mut better = hosts.take_while(|host| is_away || (is_ranked && *host != current));
-        better.find(|host| *host != current && self.takes(*host))
+        let is_as_healthy =
+            |host| self.allocations.sickness(host) <= self.allocations.sickness(current);
+        better.find(|host| *host != current && is_as_healthy(*host) && self.takes(*host))
+    }
+
+    /// Whether a host with less of a drawback than `current` can take the service.
+    pub fn has_healthier_than(self, current: u32) -> bool {
+        let drawback = |host| self.allocations.drawback(self.service, host);
+        let present = drawback(current);
+        let hosts = &self.allocations.spec_index.pools[self.service_info.pool].best_first;
+        hosts.iter().any(|host| drawback(*host) < present && self.takes(*host))
     }
 
     pub fn takes(self, host: u32) -> bool {
@@ -263,9 +278,9 @@ impl<'a, L: Live> Feasibility<'a, L> {
         let state = self
             .absence(host)
             .map(|state| if agentless { Refusal::Down } else { Refusal::NotUp(state) });
-        state.into_iter().chain(
-            self.allocations.standing(self.service).failure_on(host).cloned().map(Refusal::Failed),
-        )
+        let failure = self.allocations.standing(self.service).failure_on(host).cloned();
+        let unmet = self.allocations.refusal_by_rule(self.service, host);
+        state.into_iter().chain(failure.map(Refusal::Failed)).chain(unmet)
     }
 
     /// What prevents a new assignment to the host, whatever capacity the host has.
@@ -310,6 +325,7 @@ impl<'a, L: Live> Feasibility<'a, L> {
             .chain(unasked.then_some(Refusal::Unasked))
             .chain(excluded.then_some(Refusal::Excluded))
             .chain(conditions)
+            .chain(allocations.refusal_as_sick(host))
     }
 
     fn lacks_data(self, host: u32) -> bool {
@@ -337,6 +353,7 @@ impl<'a, L: Live> Feasibility<'a, L> {
                 .all(|other| self.allocations.standing(other).failed_on.is_empty())
             && standing.leaving.is_none()
             && standing.homes.is_empty()
+            && self.service_info.rule.is_none()
             && !self.service_info.needs_asking
             && spec.machine.as_ref().is_none_or(|machine| machine.excluded.is_empty())
             && (!self.allocations.strict || self.allocations.conditions.is_empty())

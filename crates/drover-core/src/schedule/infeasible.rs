@@ -44,6 +44,8 @@ impl Refusal {
             Self::ForRecovery | Self::NotPreferred => run(format!("move {service} --to {host}")),
             Self::Unprovisioned => "make its data `shared`, or unprovision it".into(),
             Self::Strained(what) => format!("free some {what} on {host}"),
+            Self::Sick(_) => format!("mend {host}; `drover doctor` says how its check failed"),
+            Self::Unmet { .. } => format!("change placement.where, or those values on {host}"),
             Self::Lacks(program) => format!("install {program} on {host}"),
             Self::Short { capacity, needs, free } => {
                 format!("add or free {} {capacity} on {host}", Amount(needs.0 - free.0))

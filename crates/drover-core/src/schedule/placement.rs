@@ -341,6 +341,7 @@ pub fn fits(mut allocations: Allocations, name: &ServiceName) -> Result<Vec<Host
             remedies: refusals.iter().map(|refusal| refusal.remedy(name, host)).collect(),
             costs: costs
                 .map(|(constraint, fact)| format!("{}, and {fact}", constraint.title))
+                .chain(allocations.complaint(index).map(|sick| sick.to_string()))
                 .collect(),
             unfit: None,
         }

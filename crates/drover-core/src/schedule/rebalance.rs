@@ -56,6 +56,7 @@ pub fn plan(
     limit: Limit<'_>,
 ) -> Result<Rebalance, Error> {
     let spec_index = allocations.spec_index.clone();
+    allocations.tolerate(0);
     let movable = allocations.all_instances().filter(|(slot, host)| {
         allocations.is_movable(slot.service) && !allocations.closed.contains_key(host)
     });

@@ -18,14 +18,14 @@ const FOR_A_REQUEST: u64 = 300_000_000;
 pub(super) const FOR_RECOVERY: u64 = 20_000_000;
 
 /// A placement request from the controller, with all that is needed to answer it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Search {
     pub(crate) allocations: Allocations,
     pub(crate) wants: Wants,
     pub(crate) aim: Aim,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Aim {
     /// Place what fits, by priority.
     Recover,
@@ -50,7 +50,26 @@ pub(super) fn solver_fault(fault: impl std::fmt::Display) -> Error {
 }
 
 impl Search {
+    /// Keeps off the sickest hosts, as far as that leaves out and disturbs no more instances.
     pub fn run(self, threads: usize) -> Result<Found, Error> {
+        let stricter = self.allocations.stricter_tolerances();
+        if stricter.is_empty() {
+            return self.solve(threads);
+        }
+        let lenient = self.clone().solve(threads)?;
+        let is_as_good = |strict: &Found| {
+            strict.refused.len() <= lenient.refused.len()
+                && strict.assignments.len() <= lenient.assignments.len()
+        };
+        let strict = stricter.into_iter().find_map(|tolerance| {
+            let mut search = self.clone();
+            search.allocations.tolerate(tolerance);
+            search.solve(threads).ok().filter(is_as_good)
+        });
+        Ok(strict.unwrap_or(lenient))
+    }
+
+    fn solve(self, threads: usize) -> Result<Found, Error> {
         let Self { mut allocations, mut wants, aim } = self;
         let limit = |work| Limit { work, stop: None, threads };
         let moves = match aim {

@@ -86,6 +86,8 @@ pub struct ServiceInfo {
     pub is_machine: bool,
     /// Some of the service's hosts take it only on command.
     pub needs_asking: bool,
+    /// The service's `where`.
+    pub rule: Option<drover_model::HostRule>,
     /// The service is not `orchestrate: ha`, or is promotable and so has data on each replica.
     pub stays_put: bool,
     pub pool: usize,
@@ -359,6 +361,7 @@ impl SpecIndex {
             is_span: spec.topology == Topology::Span,
             is_machine: spec.machine.is_some(),
             stays_put: spec.orchestrate != Orchestrate::Ha || spec.topology == Topology::Promotable,
+            rule: spec.placement.rule.clone(),
             needs_asking: !spec.placement.dr_hosts.is_empty()
                 || spec.orchestrate == Orchestrate::Start,
             pool,

@@ -4,7 +4,7 @@ use drover_model::{Fault, HostName, HostState, InstanceId, Part, Scope, Service,
 
 use super::Snapshot;
 use crate::protocol::Grant;
-use crate::schedule::{Allocations, Excluding, Feasibility, Live, Reindexed};
+use crate::schedule::{Allocations, Drawback, Excluding, Feasibility, Live, Reindexed};
 
 impl Live for Snapshot<'_> {
     fn current_state(self, host: &HostName) -> Option<HostState> {
@@ -33,6 +33,12 @@ impl<'a> Snapshot<'a> {
         let service =
             allocations.spec_index.service(&spec.name).expect("the index follows the specs");
         allocations.feasibility(service).live(self)
+    }
+
+    pub fn drawback(self, service: &ServiceName, host: &HostName) -> Drawback {
+        let allocations = &self.state.allocations;
+        let place = allocations.spec_index.service(service).zip(allocations.spec_index.host(host));
+        place.map(|(service, host)| allocations.drawback(service, host)).unwrap_or_default()
     }
 
     /// Whether the specs let the instance stay assigned to this host.

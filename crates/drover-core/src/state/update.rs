@@ -106,6 +106,7 @@ impl ClusterState {
                 }
                 Key::Attributes(host) => {
                     self.mark_host_dirty(&host, dirty);
+                    stale.hosts.push(host.clone());
                     self.attributes.set(host, record!(Attributes));
                 }
                 Key::Freeze(scope) => {

@@ -123,6 +123,14 @@ impl Effects {
                 });
             }
             Effect::Revoke(serial) => _ = self.calls.remove(&serial),
+            Effect::CheckHost(check) => {
+                let host = me.name.clone();
+                let dir = self.local.state_dir.dir.clone();
+                self.work.spawn(async move {
+                    let result = drover_host::check_host(&check, &host, dir).await;
+                    core.input(Input::HostChecked(check, result));
+                });
+            }
             Effect::Reset(command) => drop(self.work.spawn(reset(command))),
             Effect::Place { ticket, search } => {
                 self.work.spawn_blocking(move || {

@@ -27,8 +27,7 @@ pub async fn keep(
     work: Handle,
 ) {
     // Under systemd, a second daemon started by the guard would lock out systemd's own.
-    let supervised =
-        std::env::var("SYSTEMD_EXEC_PID").is_ok_and(|pid| pid == std::process::id().to_string());
+    let supervised = super::systemd::is_supervised();
     let mut polls = 0;
     while !outgoing.is_closed() || !outgoing.is_empty() {
         if let Ok(stream) = socket.connect().await {

@@ -3,6 +3,7 @@
 mod effects;
 mod guard_link;
 mod start;
+mod systemd;
 mod turns;
 
 pub use start::{run, runtime};

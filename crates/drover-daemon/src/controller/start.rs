@@ -14,8 +14,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, watch};
 
 use super::effects::{self, Effects};
-use super::guard_link;
 use super::turns::{Ending, drive};
+use super::{guard_link, systemd};
 use crate::clock::turn_now;
 use crate::discovery;
 use crate::errors::OrCannot;
@@ -65,6 +65,7 @@ async fn serve(
     state_dir.host()?;
     let lock = state_dir.lock("daemon")?;
     state_dir.settle()?;
+    systemd::claim_scope();
     let (host, roster): (_, Roster) = (state_dir.host()?, state_dir.load(ROSTER)?);
     etcd::end_member(&state_dir, &host.peer, &roster).await?;
     let me = &host.peer;
@@ -206,6 +207,7 @@ async fn serve(
     if local.host.role.votes() && roster.incarnation > local.host.incarnation.0 {
         effects.work.spawn(tasks::stand_down(local.clone(), roster));
     }
+    systemd::announce_readiness();
     if let Ending::Restarting = drive(node, inbox, effects).await {
         tracing::info!("the daemon restarts; its services go on running");
         // The lock stays held until the exec of the next program releases it.

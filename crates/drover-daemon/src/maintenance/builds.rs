@@ -25,7 +25,7 @@ pub fn read(path: &Path) -> Result<Vec<u8>, Error> {
 }
 
 /// Refuses a program that does not run here, or could not read what this one may have stored.
-async fn vet(program: &Path) -> Result<(), String> {
+pub async fn vet(program: &Path) -> Result<(), String> {
     let mut command = tokio::process::Command::new(program);
     command.arg("format").stdin(std::process::Stdio::null()).kill_on_drop(true);
     let output = tokio::time::timeout(Duration::from_secs(10), command.output()).await;

@@ -9,6 +9,6 @@ pub mod heap;
 pub mod rekeying;
 pub mod tasks;
 
-pub use builds::{OFFERED, offer_build, read};
+pub use builds::{OFFERED, offer_build, read, vet};
 pub use disks::LastScan;
 pub use rekeying::{NEXT, Next};

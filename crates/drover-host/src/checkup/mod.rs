@@ -38,13 +38,15 @@ fn carry_out(checkup: &Checkup, ahead: i64, deadline: Deadline) -> Result<Checku
         return Ok(CheckupResult { findings, packages: Vec::new() });
     }
     let manager = Manager::find()?;
-    let packages = manager.packages(&lacking);
+    let family =
+        summary::family_in(&std::fs::read_to_string("/etc/os-release").unwrap_or_default());
+    let packages = manager.packages(&lacking, &family);
     if checkup.dry_run {
         return Ok(CheckupResult { findings, packages });
     }
-    manager.install(&packages, deadline).map_err(|failure| {
-        explained(failure).help("see that the package manager works there, and run this again")
-    })?;
+    manager
+        .install(&packages, deadline)
+        .map_err(|failure| explained(failure).help(packages::advice(&family)))?;
     Ok(CheckupResult { findings: findings::all(&checkup.needs, ahead), packages })
 }
 

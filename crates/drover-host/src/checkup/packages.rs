@@ -13,8 +13,6 @@ pub struct Manager {
     /// Absent if it refreshes its lists by itself.
     refresh: Option<&'static [&'static str]>,
     install: &'static [&'static str],
-    etcd: &'static str,
-    fence_agents: &'static str,
 }
 
 const MANAGERS: [Manager; 3] = [
@@ -22,23 +20,9 @@ const MANAGERS: [Manager; 3] = [
         program: "apt-get",
         refresh: Some(&["update", "-q"]),
         install: &["install", "-qy", "--no-remove"],
-        etcd: "etcd-server",
-        fence_agents: "fence-agents",
     },
-    Manager {
-        program: "dnf",
-        refresh: None,
-        install: &["install", "-y"],
-        etcd: "etcd",
-        fence_agents: "fence-agents-all",
-    },
-    Manager {
-        program: "zypper",
-        refresh: None,
-        install: &["--non-interactive", "install"],
-        etcd: "etcd",
-        fence_agents: "fence-agents",
-    },
+    Manager { program: "dnf", refresh: None, install: &["install", "-y"] },
+    Manager { program: "zypper", refresh: None, install: &["--non-interactive", "install"] },
 ];
 
 impl Manager {
@@ -51,16 +35,28 @@ impl Manager {
         })
     }
 
-    pub fn packages(&self, topics: &[CheckTopic]) -> Vec<String> {
-        let package = |topic: &CheckTopic| match topic {
-            CheckTopic::Clock => Some("chrony"),
-            CheckTopic::Etcd => Some(self.etcd),
-            CheckTopic::Engine => Some("podman"),
-            CheckTopic::ResourceAgents => Some("resource-agents"),
-            CheckTopic::FenceAgents => Some(self.fence_agents),
-            _ => None,
+    /// `family` holds the `ID` and `ID_LIKE` of os-release(5).
+    pub fn packages(&self, topics: &[CheckTopic], family: &[String]) -> Vec<String> {
+        let is_ubuntu = family.iter().any(|id| id == "ubuntu");
+        let packages = |topic: &CheckTopic| -> &[&str] {
+            match (topic, self.program) {
+                (CheckTopic::Clock, _) => &["chrony"],
+                (CheckTopic::Engine, _) => &["podman"],
+                (CheckTopic::Etcd, "apt-get") => &["etcd-server"],
+                (CheckTopic::Etcd, _) => &["etcd"],
+                (CheckTopic::ResourceAgents, _) if is_ubuntu => {
+                    &["resource-agents-base", "resource-agents-extra"]
+                }
+                (CheckTopic::ResourceAgents, _) => &["resource-agents"],
+                (CheckTopic::FenceAgents, _) if is_ubuntu => {
+                    &["fence-agents-base", "fence-agents-extra"]
+                }
+                (CheckTopic::FenceAgents, "dnf") => &["fence-agents-all"],
+                (CheckTopic::FenceAgents, _) => &["fence-agents"],
+                _ => &[],
+            }
         };
-        topics.iter().filter_map(package).map(str::to_owned).collect()
+        topics.iter().flat_map(packages).map(|name| (*name).to_owned()).collect()
     }
 
     pub fn install(&self, packages: &[String], deadline: Deadline) -> Result<(), Failure> {
@@ -75,5 +71,39 @@ impl Manager {
         let setup = Setup { cgroup: detached_cgroup(), ..Setup::default() };
         let run = Run { name: self.program.into(), command, setup, capture: Capture::in_memory()? };
         run.until(deadline, || false).success(&Secrets::new()).map(drop)
+    }
+}
+
+/// What to do when an installation has failed.
+pub fn advice(family: &[String]) -> &'static str {
+    if family.iter().any(|id| id == "rhel") {
+        "enable the High Availability repository for the agents and one that has etcd, and run this again"
+    } else {
+        "see that the package manager works there, and run this again"
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checkup::summary::family_in;
+
+    #[test]
+    fn each_distribution_gets_its_own_names() {
+        let topics = [CheckTopic::Etcd, CheckTopic::ResourceAgents, CheckTopic::FenceAgents];
+        let names = |manager: usize, release| {
+            MANAGERS[manager].packages(&topics, &family_in(release)).join(" ")
+        };
+        assert_eq!(
+            names(0, "VERSION_ID=\"13\"\nID=debian\n"),
+            "etcd-server resource-agents fence-agents"
+        );
+        assert_eq!(
+            names(0, "ID=linuxmint\nID_LIKE=\"ubuntu debian\"\n"),
+            "etcd-server resource-agents-base resource-agents-extra fence-agents-base fence-agents-extra"
+        );
+        let rocky = "ID=\"rocky\"\nID_LIKE=\"rhel centos fedora\"\n";
+        assert_eq!(names(1, rocky), "etcd resource-agents fence-agents-all");
+        assert!(advice(&family_in(rocky)).contains("High Availability"));
     }
 }

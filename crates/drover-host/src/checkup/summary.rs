@@ -35,6 +35,12 @@ pub fn has_systemd() -> bool {
     Path::new("/run/systemd/system").is_dir()
 }
 
+/// The `ID` and `ID_LIKE` in the text of os-release(5).
+pub(super) fn family_in(release: &str) -> Vec<String> {
+    let ids = ["ID", "ID_LIKE"].map(|key| field(release, key, '=')).join(" ");
+    ids.split_whitespace().map(str::to_owned).collect()
+}
+
 fn field(text: &str, name: &str, separator: char) -> String {
     let mut pairs = text.lines().filter_map(|line| line.split_once(separator));
     let value = pairs.find(|(key, _)| key.trim() == name).map_or("", |(_, value)| value);

@@ -9,14 +9,13 @@ use super::{Driver, Presence, unsupported};
 use crate::failure::{OrFail, hard};
 use crate::os::cgroup::Cgroup;
 use crate::os::limits;
+use crate::os::scope::ORDERING;
 use crate::resource::Context;
 
 /// Exists where systemd is the init system, as sd_booted(3) says.
 const BOOTED: &str = "/run/systemd/system";
 /// Lists the properties that we have set, which systemd would keep until the next boot.
 const LIMITED: &str = "limited";
-/// Units stop in reverse, so at a shutdown this one stays up until the hand-over has ended.
-const ORDERING: &str = "[Unit]\nBefore=drover-hand-over.service\n";
 
 impl Driver for Systemd {
     fn start(&self, context: Context) -> Result<(), Failure> {

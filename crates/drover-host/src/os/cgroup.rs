@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 use procfs_core::{FromRead, ProcessCGroups};
 
 const MOUNT_POINTS: [&str; 2] = ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"];
+/// Where systemd keeps the cgroup that it delegates to Drover.
+pub const SCOPE: &str = "drover.slice/drover-services.scope";
 const MEMBERS: &str = "cgroup.procs";
 
 pub struct Cgroup {
@@ -22,6 +24,19 @@ impl Cgroup {
         let mut roots = MOUNT_POINTS.into_iter().map(Path::new);
         let root = roots.find(|root| root.join("cgroup.controllers").exists())?;
         Some(Self { root: root.into(), path: root.join(path) })
+    }
+
+    /// One of Drover's own. It lies in the delegated scope if there is one, unless it was made
+    /// before that was.
+    pub fn own(path: &str) -> Option<Self> {
+        let outside = Self::at(path)?;
+        let scope = outside.root.join(SCOPE);
+        let is_in_use = !path.is_empty() && outside.path.exists();
+        Some(if is_in_use || !scope.exists() {
+            outside
+        } else {
+            Self { path: scope.join(path), root: scope }
+        })
     }
 
     /// The same in a version 1 controller. It lies below our own, so that our limits still apply.
@@ -59,6 +74,14 @@ impl Cgroup {
             fs::create_dir_all(&self.path).ok()?;
             File::options().write(true).open(self.path.join(MEMBERS)).ok()
         })
+    }
+
+    /// Moves the processes that it holds itself into a cgroup below it.
+    pub fn move_members_to(&self, child: &str) -> io::Result<()> {
+        let child = self.path.join(child);
+        fs::create_dir_all(&child)?;
+        let members = fs::read_to_string(self.path.join(MEMBERS))?;
+        members.lines().try_for_each(|pid| fs::write(child.join(MEMBERS), pid))
     }
 
     /// The processes in it and in any cgroups that they made below it.

@@ -87,7 +87,7 @@ pub fn tie(command: &mut Command) {
 
 /// The entrance of a cgroup that belongs neither to us nor to any resource.
 pub fn detached_cgroup() -> Option<File> {
-    Cgroup::at("drover-detached")?.entrance()
+    Cgroup::own("drover-detached")?.entrance()
 }
 
 /// Besides these, every child gets its own session, default handling of every signal, and no

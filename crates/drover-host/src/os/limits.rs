@@ -46,7 +46,7 @@ fn for_each<T>(
 /// The cgroup at `path` that has the controller, and whether that is one of version 2.
 fn find(path: &str, controller: &str) -> io::Result<(Cgroup, bool)> {
     let unified =
-        Cgroup::at(path).filter(|cgroup| cgroup.offers(controller)).map(|cgroup| (cgroup, true));
+        Cgroup::own(path).filter(|cgroup| cgroup.offers(controller)).map(|cgroup| (cgroup, true));
     let found = unified.or_else(|| Some((Cgroup::legacy(controller, path)?, false)));
     found.ok_or_else(|| io::Error::other("this host offers no such cgroup controller"))
 }

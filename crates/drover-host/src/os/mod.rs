@@ -11,5 +11,6 @@ pub mod memory;
 pub mod output;
 pub mod place;
 pub mod process;
+pub mod scope;
 pub mod spool;
 pub mod worker;

@@ -39,7 +39,7 @@ impl Family {
         let resource = &task.resource.name;
         // The underscore keeps a resource's name apart from the kernel's own files.
         let path = format!("{}/{instance}/_{resource}", site.cgroup());
-        Self { state: State::of(site, task), cgroup: Cgroup::at(&path), marker: path }
+        Self { state: State::of(site, task), cgroup: Cgroup::own(&path), marker: path }
     }
 
     /// A ledger for the child that is about to start the resource.

@@ -143,7 +143,7 @@ impl Drivers {
 
     /// Removes this site's cgroups, if all of their processes have been killed from outside.
     pub fn forget_cgroups(&self) {
-        Cgroup::at(self.site.cgroup()).inspect(Cgroup::prune);
+        Cgroup::own(&self.site.cgroup()).inspect(Cgroup::prune);
     }
 
     /// Holds a `RESOURCE.log` for each resource of the instance that has printed anything.

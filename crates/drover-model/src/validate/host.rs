@@ -8,6 +8,10 @@ use crate::{FenceDevice, FenceKind, FenceMethod, Host, Span, Value, Watchdog};
 pub(super) fn check(host: &Host, report: &mut Report) {
     check_labels(&host.labels, TOP.then(&"labels"), report);
     super::placement::check_host(host, report);
+    super::host_checks::check(&host.checks, report);
+    if host.agentless && !host.checks.is_empty() {
+        report.add(TOP.then(&"checks"), "an agentless host runs no checks", "remove `checks`");
+    }
     let location = TOP.then(&"location");
     check_labels(&host.location, location, report);
     for (level, domain) in &host.location {

@@ -78,6 +78,7 @@ fn check_cluster(cluster: &Cluster, report: &mut Report) {
         report.is_not(TOP.then(&"name"), name, "a cluster name", NAME_RULE);
     }
     placement::check_settings(&cluster.placement, report);
+    super::host_checks::check(&cluster.checks, report);
     if cluster.max_parallel == Some(0) {
         report.add(
             TOP.then(&"max_parallel"),

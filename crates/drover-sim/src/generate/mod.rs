@@ -16,6 +16,7 @@ mod fleet;
 mod jobs;
 mod life;
 mod rollouts;
+mod sickness;
 
 const FAULTS_END: u64 = 40_000;
 const FAULT_KINDS: u32 = 36;
@@ -157,6 +158,9 @@ pub fn generate(seed: u64) -> Scenario {
         heal: true,
     };
     dice.trouble_fencing(&mut scenario);
+    if seed % 8 == 6 {
+        dice.add_sickness(&mut scenario);
+    }
     scenario
 }
 

@@ -36,7 +36,7 @@ fn news_travels(sim: &Simulation<'_>) -> bool {
         && sim.active.iter().all(|active| match active.fault {
             Fault::Driver { conduct, .. } => conduct != Conduct::Lie,
             Fault::PowerOff | Fault::Destroy | Fault::Fence(_) | Fault::MemoryShort => true,
-            Fault::ChecksCannotRun | Fault::RunsFail | Fault::CopiesFail => true,
+            Fault::ChecksCannotRun | Fault::RunsFail | Fault::CopiesFail | Fault::Sick => true,
             _ => false,
         })
 }

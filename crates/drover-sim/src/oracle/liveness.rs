@@ -99,6 +99,9 @@ fn unfinished(sim: &mut Simulation<'_>) -> Option<String> {
         !status.hosts.iter().any(|host| host.name == *machine.name() && host.state == HostState::Up)
     });
 
+    if let Some(host) = status.hosts.iter().find(|host| host.failed_checks.sickness() > 0) {
+        return Some(format!("{} is still shown as sick", host.name));
+    }
     let stray = sim
         .machines
         .iter()

@@ -177,6 +177,9 @@ fn audit_job(
     } else if job.operation == OperationKind::ServiceRollback {
         return jobs::audit_rollback(sim, write);
     }
+    if matches!(sim.oracle.asked[&job.id], Operation::Evacuate { .. }) && !job.steps.is_empty() {
+        sim.reach("a service leaves a sick host");
+    }
     let oracle = &mut sim.oracle;
     oracle.was_commanded |= job.commands.is_some();
     match oracle.asked[&job.id].clone() {

@@ -12,7 +12,7 @@ use std::time::Duration;
 use drover_api::{Call, Client, LOCAL_STATUS};
 use drover_daemon::{DEFAULT_DIR, Newcomer, OrCannot, StateDir};
 use drover_host::ssh::MARK;
-use drover_host::{INSTALLED_PROGRAM, Installation};
+use drover_host::{INSTALLED_PROGRAM, Installation, packaged_program};
 use drover_model::{Checkup, Error, ErrorKind, HostFacts, HostName, Peer, Role};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -115,8 +115,18 @@ async fn enlist(state_dir: &StateDir, admission: Option<Admission>) -> Result<bo
         return Err(leftovers());
     }
     // A member keeps its version: changing that is an upgrade.
-    if admission.is_some() || !Path::new(INSTALLED_PROGRAM).exists() {
-        installation.put_program()?;
+    match packaged_program() {
+        Some(program) if admission.is_some() => {
+            drover_daemon::vet(program).await.map_err(|why| {
+                ErrorKind::Refused
+                    .because(format!("its {} cannot join: {why}", program.display()))
+                    .help("upgrade or remove the drover package there")
+            })?
+        }
+        None if admission.is_some() || !Path::new(INSTALLED_PROGRAM).exists() => {
+            installation.put_program()?
+        }
+        _ => {}
     }
     if drover_host::has_systemd() {
         installation.put_units()?;
@@ -147,7 +157,8 @@ async fn start_daemon(state_dir: &StateDir, installation: &mut Installation) -> 
     if drover_host::has_systemd() {
         installation.start_units()?;
     } else {
-        let mut command = state_dir.detached(Path::new(INSTALLED_PROGRAM), "daemon");
+        let mut command = state_dir
+            .detached(packaged_program().unwrap_or(Path::new(INSTALLED_PROGRAM)), "daemon");
         child = Some(command.current_dir("/").spawn().or_cannot("start the daemon")?);
     }
     let answered = timeout(STARTING, async {

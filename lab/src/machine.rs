@@ -1,0 +1,200 @@
+//! A host that is a whole machine under QEMU: Debian 13 with its own kernel, systemd and watchdog.
+//!
+//! A power cut loses its page cache. It sees the lab's folder, and one disk that all machines share.
+//! The first boot of each is saved beside the image, and later labs resume from there.
+
+use std::env;
+use std::fs;
+use std::io::Write;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+
+use crate::host::Hardware;
+use crate::sandbox::{FOLDER, SOURCES};
+use crate::{Host, Link, network, run, shell, wait_until};
+
+/// Where `lab/image` leaves the disk, the kernel and the key.
+const IMAGE: &str = "/opt/drover-lab/image";
+/// The path, in every machine, of the disk that they share.
+pub const SHARED_DISK: &str = "/dev/disk/by-id/wwn-0x5000000000000001";
+/// The path of the package of the program under test.
+pub const PACKAGE: &str = "/var/tmp/drover-lab/drover.deb";
+
+#[derive(Default)]
+pub(crate) struct Machine(Mutex<Option<Emulator>>);
+
+struct Emulator {
+    process: Child,
+    frozen: bool,
+}
+
+/// Makes what all machines of a lab share.
+pub(crate) fn prepare() {
+    assert!(Path::new(IMAGE).join("version").exists(), "there is no image: run lab/image");
+    run(&format!(r#"cp "$('{SOURCES}'/../packaging/deb "$DROVER")" {PACKAGE}"#));
+    run(&format!("truncate -s 1G {FOLDER}/shared-disk; install -m 600 {IMAGE}/key {FOLDER}/key"));
+}
+
+fn accelerator() -> String {
+    env::var("DROVER_LAB_ACCEL").unwrap_or_else(|_| "tcg".into())
+}
+
+impl Emulator {
+    fn start(host: &Host, disk: &str, memory: Option<&str>) -> Self {
+        let name = &host.name;
+        let kernel_line = "root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 mitigations=off";
+        let mut qemu = Command::new("qemu-system-x86_64");
+        qemu.args(["-nodefaults", "-display", "none", "-monitor", "stdio", "-m", "1536"])
+            .args(["-machine", "q35", "-cpu", "max", "-accel", &accelerator()])
+            .args(["-kernel", &format!("{IMAGE}/kernel"), "-initrd", &format!("{IMAGE}/initrd")])
+            .args(["-append", &format!("{kernel_line} systemd.hostname={name}")])
+            .args(["-chardev", &format!("file,id=console,append=on,path={FOLDER}/{name}.console")])
+            .args(["-serial", "chardev:console", "-device", "i6300esb", "-device", "virtio-rng"])
+            .args(["-drive", &format!("if=virtio,file={disk}")])
+            .args([
+                "-drive",
+                &format!("if=none,id=shared,format=raw,file.locking=off,file={FOLDER}/shared-disk"),
+            ])
+            .args([
+                "-device",
+                "virtio-scsi",
+                "-device",
+                "scsi-hd,drive=shared,wwn=0x5000000000000001",
+            ])
+            .args([
+                "-virtfs",
+                &format!("local,mount_tag=lab,security_model=none,multidevs=remap,path={FOLDER}"),
+            ]);
+        for link in Link::BOTH {
+            let port = link.port(host);
+            qemu.args(["-netdev", &format!("tap,id={port},ifname={port},script=no,downscript=no")]);
+            qemu.args([
+                "-device",
+                &format!("virtio-net,romfile=,netdev={port},mac={}", host.mac(link)),
+            ]);
+        }
+        qemu.args(
+            memory.into_iter().flat_map(|file| ["-incoming".into(), format!("exec:cat {file}")]),
+        );
+        let process = qemu.stdin(Stdio::piped()).stdout(Stdio::null()).spawn();
+        Self { process: process.expect("QEMU should start"), frozen: false }
+    }
+
+    fn order(&mut self, commands: &str) {
+        let monitor = self.process.stdin.as_mut().expect("it is piped");
+        writeln!(monitor, "{commands}").expect("QEMU should take commands");
+    }
+}
+
+impl Machine {
+    /// Its emulator, unless that has been killed or the machine has switched itself off.
+    fn emulator(&self) -> MappedMutexGuard<'_, Option<Emulator>> {
+        MutexGuard::map(self.0.lock(), |emulator| {
+            emulator.take_if(|emulator| !matches!(emulator.process.try_wait(), Ok(None)));
+            emulator
+        })
+    }
+
+    /// Switches it on for the first time in this lab, and installs the package.
+    pub fn install(&self, host: &Host) {
+        network::add_taps(host);
+        let saved = format!("{IMAGE}/{}-{}", host.name, accelerator());
+        if !Path::new(&format!("{saved}.memory")).exists() {
+            self.save_first_boot(host, &saved);
+        }
+        let disk = format!("{}.qcow2", host.disk().display());
+        run(&format!("qemu-img create -q -f qcow2 -F qcow2 -b {saved}.qcow2 {disk}"));
+        host.count_boot();
+        *self.emulator() = Some(Emulator::start(host, &disk, Some(&format!("{saved}.memory"))));
+        wait_until(&format!("{} has resumed", host.name), || host.boot_id().is_some());
+        // QEMU cannot save a machine that has the lab's folder mounted.
+        host.run(&format!(
+            "date --set @{}
+            echo 'lab {FOLDER} 9p trans=virtio,msize=512000' >>/etc/fstab
+            mount {FOLDER}
+            cp -r {FOLDER}/ocf /usr/lib
+            dpkg --install --path-exclude='/usr/share/*' {PACKAGE}
+            sync",
+            run("date +%s")
+        ));
+    }
+
+    fn save_first_boot(&self, host: &Host, saved: &str) {
+        run(&format!("qemu-img create -q -f qcow2 -F raw -b {IMAGE}/disk {saved}.qcow2"));
+        *self.emulator() = Some(Emulator::start(host, &format!("{saved}.qcow2"), None));
+        wait_until(&format!("{} has booted", host.name), || {
+            host.try_run("systemctl is-system-running --wait").succeeded()
+        });
+        hang_up(host);
+        let mut emulator = self.emulator().take().expect("it should be on");
+        emulator.order(&format!(
+            "migrate_set_parameter max-bandwidth 8G\nmigrate \"exec:cat >{saved}.new\"\nquit"
+        ));
+        // Waiting would close the monitor's input before the commands are read.
+        wait_until("the machine is saved", || !matches!(emulator.process.try_wait(), Ok(None)));
+        fs::rename(format!("{saved}.new"), format!("{saved}.memory")).expect("it should be saved");
+    }
+}
+
+/// One connection carries all commands, since a login takes seconds under emulation.
+fn ssh(host: &Host) -> String {
+    let options = [
+        &format!("ControlPath={FOLDER}/{}.ssh", host.name),
+        "ControlMaster=auto",
+        "ControlPersist=yes",
+        "ConnectTimeout=20",
+        "ServerAliveInterval=5",
+        "StrictHostKeyChecking=no",
+        "UserKnownHostsFile=/dev/null",
+    ];
+    format!(
+        "ssh -q -F none -i {IMAGE}/key -o {} root@{}",
+        options.join(" -o "),
+        host.address(Link::First)
+    )
+}
+
+fn hang_up(host: &Host) {
+    shell::try_run(&[], &format!("{} -O exit", ssh(host)));
+}
+
+impl Hardware for Machine {
+    fn is_on(&self) -> bool {
+        self.emulator().is_some()
+    }
+
+    fn wrapper(&self, host: &Host) -> Option<Vec<String>> {
+        self.emulator().as_ref().filter(|emulator| !emulator.frozen)?;
+        let line = format!(r#"exec {} "${{@@Q}}""#, ssh(host));
+        Some(["bash", "-c", &line, "ssh"].map(String::from).into())
+    }
+
+    fn power_on(&self, host: &Host) {
+        self.emulator().get_or_insert_with(|| {
+            host.count_boot();
+            hang_up(host);
+            Emulator::start(host, &format!("{}.qcow2", host.disk().display()), None)
+        });
+    }
+
+    fn power_off(&self, host: &Host) {
+        let mut state = self.emulator();
+        if let Some(Emulator { mut process, .. }) = state.take() {
+            process.kill().and_then(|()| process.wait()).expect("QEMU should be ours to end");
+            hang_up(host);
+        }
+    }
+
+    fn set_frozen(&self, frozen: bool) {
+        if let Some(emulator) = self.emulator().as_mut() {
+            emulator.frozen = frozen;
+            emulator.order(if frozen { "stop" } else { "cont" });
+        }
+    }
+
+    fn start_daemon(&self) -> &'static str {
+        "systemctl enable --now drover drover-hand-over; sync"
+    }
+}

@@ -1,0 +1,142 @@
+//! Installation, reboots, shutdowns, upgrades and power cuts.
+
+use std::fs;
+use std::thread;
+
+use drover_lab::{Cluster, Copies, FOLDER, Host, Lab, PACKAGE, run, wait_until};
+
+use super::through_a_reboot;
+
+lab_test!(host_add_uses_the_package_that_is_there, 2, Machines, |lab| {
+    let [first, second] = ["h1", "h2"].map(|name| lab.host(name));
+    first.run("drover init --name h1 --address 192.0.2.101 --fail-after 10s");
+    first.start_daemon();
+    first.run(&format!("install -m 600 {FOLDER}/key ~/.ssh/id_ed25519"));
+    first.run("drover host add root@192.0.2.102 --accept-new-host-keys --yes");
+    assert_eq!(second.run("readlink /proc/$(</var/lib/drover/daemon.pid)/exe"), "/usr/bin/drover");
+    assert_eq!(second.run("find /usr/local/bin /etc/systemd/system -type f -name '*drover*'"), "");
+    second.run("systemctl is-enabled drover; systemctl is-enabled drover-hand-over");
+});
+
+lab_test!(the_ansible_role_forms_a_cluster_and_then_changes_nothing, 3, Machines, |lab| {
+    on_all(lab, |host| drop(host.run("dpkg --purge drover")));
+    let play = format!(
+        "cd {}/../packaging/ansible
+        export HOME={FOLDER} ANSIBLE_HOST_KEY_CHECKING=no ANSIBLE_PIPELINING=yes ANSIBLE_TIMEOUT=60
+        /opt/drover-lab/ansible/bin/ansible-playbook -i inventory.yaml playbook.yaml --user root --private-key {FOLDER}/key \\
+            -e drover_package={PACKAGE} -e drover_fail_after=10s -e ansible_become=no -e ansible_python_interpreter=/usr/bin/python3",
+        env!("CARGO_MANIFEST_DIR")
+    );
+    run(&play);
+    assert_eq!(lab.hosts[2].run("drover host ls | grep -c 'up  *control'"), "3");
+    let again = run(&play);
+    assert_eq!(again.matches("changed=0").count(), 3, "{again}");
+});
+
+/// A unit, a container and a process. Each that must stop earlier takes longer over it.
+fn three_tiers() -> String {
+    format!(
+        "kind: Service
+name: back
+resources: [{{name: it, systemd: {{unit: back.service}}, timeout: {{start: 2m}}}}]
+---
+kind: Service
+name: middle
+after: [back]
+resources:
+  - name: it
+    timeout: {{start: 2m, stop: 1m}}
+    container:
+      image: localhost/box
+      network: none
+      mounts: [{{source: {FOLDER}, target: /lab}}]
+      command: [/lab/bin/announce, middle, '{{host}}', '2']
+---
+kind: Service
+name: front
+after: [middle]
+resources: [{{name: it, process: {{command: [{FOLDER}/bin/announce, front, '{{host}}', '4']}}}}]
+---
+{{kind: Group, name: all, rule: together, level: host, members: [back, middle, front]}}"
+    )
+}
+
+fn announced(verb: &str) -> Vec<String> {
+    let text = fs::read_to_string(format!("{FOLDER}/announced")).unwrap_or_default();
+    let names = text.lines().filter_map(|line| line.strip_prefix(verb)?.split_whitespace().next());
+    names.map(str::to_owned).collect()
+}
+
+/// Waits until all is up again, checks that each stop so far was clean and in order, and returns the holder.
+#[track_caller]
+fn settle(lab: &Lab) -> &Host {
+    let (_, holder) = Cluster::of(lab).settle("front");
+    let stops = announced("stop");
+    assert_eq!(stops, ["front", "middle", "back"].repeat(stops.len() / 3));
+    wait_until("all have started", || announced("start").len() >= stops.len() + 3);
+    assert_eq!(announced("start").len(), stops.len() + 3, "a copy ended without its stop");
+    assert!(lab.hosts.iter().all(|host| lab.power.off_requests(host).is_empty()));
+    holder
+}
+
+fn shut_down(host: &Host) {
+    host.try_run("systemctl poweroff --no-block");
+    wait_until("it has switched itself off", || !host.is_on());
+}
+
+fn on_all(lab: &Lab, action: impl Fn(&Host) + Sync) {
+    thread::scope(|scope| lab.hosts.iter().for_each(|host| drop(scope.spawn(|| action(host)))));
+}
+
+lab_test!(reboots_shutdowns_and_an_upgrade_stop_all_cleanly_and_in_order, 3, Machines, |lab| {
+    let unit = format!("[Service]\nKillMode=mixed\nExecStart={FOLDER}/bin/announce back %H 0");
+    on_all(lab, |host| {
+        host.run(&format!(
+            "echo '{unit}' >/etc/systemd/system/back.service; {FOLDER}/bin/make-image"
+        ));
+    });
+    let cluster = Cluster::form(lab);
+    cluster.fence_with_power_strip();
+    cluster.apply(&three_tiers());
+
+    let holder = settle(lab);
+    let daemon = holder.pid_of("daemon");
+    holder.run(&format!("dpkg --install --path-exclude='/usr/share/*' {PACKAGE}"));
+    assert_ne!(holder.pid_of("daemon"), daemon);
+    assert_eq!((&settle(lab).name, announced("stop").len()), (&holder.name, 0));
+
+    for host in &lab.hosts {
+        through_a_reboot(host, || drop(host.try_run("systemctl reboot --no-block")));
+        assert_ne!(settle(lab).name, host.name);
+    }
+    on_all(lab, shut_down);
+    on_all(lab, Host::power_on);
+    let holder = settle(lab);
+    // The last host has the services, and no quorum.
+    lab.others(holder).into_iter().chain([holder]).for_each(shut_down);
+    on_all(lab, Host::power_on);
+    settle(lab);
+});
+
+lab_test!(ten_power_cuts_lose_no_commit_and_no_change, 3, Machines, |lab| {
+    let cluster = Cluster::form(lab);
+    cluster.apply(
+        &Copies::spec()
+            .replace("    role: promotable\n", "    role: promotable\n    timeout: {start: 3m}\n"),
+    );
+    let copies = Copies::of(lab, "db", drover_lab::Writers::start(lab));
+    let mut primary = copies.settle();
+    for round in 1..=10 {
+        cluster.apply(&format!("kind: Config\nname: round-{round}\ndata: {{a: b}}"));
+        if round % 5 == 1 {
+            on_all(lab, Host::power_off);
+        } else {
+            primary.power_off();
+            copies.writers.first_away_from(primary, std::time::Instant::now());
+        }
+        on_all(lab, Host::power_on);
+        primary = copies.settle();
+        assert_eq!(primary.run("drover export").matches("name: round-").count(), round);
+    }
+    println!("{} acknowledged commits were all kept", copies.writers.count());
+});

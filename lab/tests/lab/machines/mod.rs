@@ -1,0 +1,22 @@
+//! Tests on whole machines, which need the image that `lab/image` builds.
+
+mod drivers;
+mod fencing;
+mod life;
+
+use drover_lab::{Host, wait_until};
+
+/// Does something that ends the host's boot, and waits for the next one.
+#[track_caller]
+fn through_a_reboot(host: &Host, action: impl FnOnce()) {
+    let before = host.boot_id().expect("it should answer");
+    action();
+    wait_until("it has booted again", || host.boot_id().is_some_and(|boot| boot != before));
+}
+
+lab_test!(
+    a_host_that_loses_its_gateway_gives_up_its_service,
+    3,
+    Machines,
+    crate::health::leave_a_host_without_its_gateway
+);
