@@ -56,6 +56,7 @@ coded_enum! {
     ServiceProvisioning = "service.errand",
     ServiceProvisioningDone = "service.errand_done",
     ServiceProvisioningFailed = "service.errand_failed",
+    ServiceEvacuating = "service.evacuating",
     ServiceFailed = "service.failed",
     ServiceFailing = "service.failing",
     ServiceFailover = "service.failover",

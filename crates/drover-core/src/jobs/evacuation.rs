@@ -6,7 +6,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use drover_model::{HostCheck, HostName, InstanceId, Operation, QueueState, Role, ServiceName};
+use drover_model::{
+    EventKind, HostCheck, HostName, InstanceId, Operation, QueueState, Role, ServiceName,
+};
 
 use super::new_job::{self, may_submit_for};
 use crate::commit::TxnBuilder;
@@ -62,6 +64,10 @@ impl Evacuation {
             let is_free =
                 state.head.queue == QueueState::Open && may_submit_for(state, name, &topic);
             if let Some((_, host)) = watch.leaver.clone().filter(|_| is_free) {
+                let why =
+                    state.allocations.describe_drawback(name, &host).map(|why| format!(": {why}"));
+                let text = format!("{name} is to leave {host}{}", why.unwrap_or_default());
+                txn.event(EventKind::ServiceEvacuating, Some(&host), vec![name.clone()], text);
                 new_job::submit(
                     txn,
                     state,

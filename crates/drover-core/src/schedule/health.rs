@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use drover_model::{Attributes, HostName, HostRule, listed, printable};
+use drover_model::{Attributes, HostName, HostRule, ServiceName, listed, printable};
 
 use super::allocations::Allocations;
 use super::feasibility::Refusal;
@@ -37,6 +37,16 @@ impl Allocations {
             breaks_rule: self.broken_rule(service, host).is_some(),
             sickness: self.sickness(host),
         }
+    }
+
+    pub(crate) fn describe_drawback(
+        &self,
+        service: &ServiceName,
+        host: &HostName,
+    ) -> Option<Refusal> {
+        let host = self.spec_index.host(host)?;
+        self.refusal_by_rule(self.spec_index.service(service)?, host)
+            .or_else(|| self.complaint(host))
     }
 
     /// Rules out the hosts that fail more checks than this.

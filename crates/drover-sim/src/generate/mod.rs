@@ -158,7 +158,8 @@ pub fn generate(seed: u64) -> Scenario {
         heal: true,
     };
     dice.trouble_fencing(&mut scenario);
-    if seed % 8 == 6 {
+    // A restore forgets jobs on purpose, and an evacuation is one.
+    if seed % 8 == 6 && scenario.script.iter().all(|step| step.fault != Fault::Restore) {
         dice.add_sickness(&mut scenario);
     }
     scenario
