@@ -33,8 +33,11 @@ impl Driver for Systemd {
     }
 
     fn stop(&self, context: Context) -> Result<(), Failure> {
+        // A shutdown has queued a stop that waits for the hand-over, which waits for this one.
+        let state = context.run(&["systemctl", "is-system-running"])?.stdout();
+        let mode = if state.trim() == "stopping" { "ignore-dependencies" } else { "replace" };
         // Even an inactive unit may have a start queued, which this cancels.
-        systemctl(self, context, &["stop"], &[]).map(drop)
+        systemctl(self, context, &["stop", "--job-mode", mode], &[]).map(drop)
     }
 
     fn confirm_stopped(&self, context: Context) -> Result<(), Failure> {

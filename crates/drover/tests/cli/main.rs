@@ -24,6 +24,7 @@ mod guide;
 mod hazards;
 mod health;
 mod hooks;
+mod host_checks;
 mod images;
 mod importing;
 mod jobs;

@@ -105,6 +105,7 @@ fn each_key_steers_the_choice() {
         ),
         ("needs: {cpu: 3}", "placement: {reserved: {cpu: 2}}", &["a1"]),
         ("needs: {cpu: 7, memory: 12}", "placement: {overcommit: {cpu: 2}}", &["a2"]),
+        ("placement: {hosts: [a1, a2, b1], where: not (rack == a or gpu)}", "", &["b1"]),
         ("size: gpu, placement: {hosts: [b1, a2]}", "", &["a2"]),
         ("placement: {hosts: [b1, a2], requires: [db]}", "", &["a2"]),
         ("placement: {hosts: [b1, a2], prefers: [db]}", "", &["a2"]),

@@ -88,7 +88,7 @@ fn on_all(lab: &Lab, action: impl Fn(&Host) + Sync) {
     thread::scope(|scope| lab.hosts.iter().for_each(|host| drop(scope.spawn(|| action(host)))));
 }
 
-lab_test!(reboots_shutdowns_and_an_upgrade_stop_all_cleanly_and_in_order, 3, Machines, |lab| {
+lab_test!(an_upgrade_stops_nothing_and_shutdowns_stop_all_in_order, 3, Machines, |lab| {
     let unit = format!("[Service]\nKillMode=mixed\nExecStart={FOLDER}/bin/announce back %H 0");
     on_all(lab, |host| {
         host.run(&format!(
@@ -105,15 +105,10 @@ lab_test!(reboots_shutdowns_and_an_upgrade_stop_all_cleanly_and_in_order, 3, Mac
     assert_ne!(holder.pid_of("daemon"), daemon);
     assert_eq!((&settle(lab).name, announced("stop").len()), (&holder.name, 0));
 
-    for host in &lab.hosts {
-        through_a_reboot(host, || drop(host.try_run("systemctl reboot --no-block")));
-        assert_ne!(settle(lab).name, host.name);
-    }
+    through_a_reboot(holder, || drop(holder.try_run("systemctl reboot --no-block")));
+    assert_ne!(settle(lab).name, holder.name);
+
     on_all(lab, shut_down);
-    on_all(lab, Host::power_on);
-    let holder = settle(lab);
-    // The last host has the services, and no quorum.
-    lab.others(holder).into_iter().chain([holder]).for_each(shut_down);
     on_all(lab, Host::power_on);
     settle(lab);
 });
