@@ -12,6 +12,7 @@ use crate::{CheckName, HostName, Span, Specs, is_default};
 
 /// A test that a host runs on itself. Services leave a host that fails more of these than another.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct HostCheck {
     /// A Host's check replaces the Cluster's check of the same name.
     pub name: CheckName,

@@ -8,10 +8,9 @@ pub fn is_supervised() -> bool {
 
 /// Without the scope, cgroups are made at the top of the tree, where a shutdown ends them last.
 pub fn claim_scope() {
-    if is_supervised()
-        && rustix::process::geteuid().is_root()
-        && let Err(failure) = drover_host::ensure_scope()
-    {
+    let is_system_unit =
+        is_supervised() && drover_host::has_systemd() && rustix::process::geteuid().is_root();
+    if is_system_unit && let Err(failure) = drover_host::ensure_scope() {
         tracing::warn!(
             "systemd has delegated no cgroup for services: {}",
             failure.with_last_line()

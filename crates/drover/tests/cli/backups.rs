@@ -148,7 +148,9 @@ fn the_old_control_hosts_take_no_change_after_a_restore() {
     h1.ok("restore saved --yes");
     until("h2 has become an agent", || {
         let answer = h2.command("apply -f late.yaml").output().unwrap();
-        assert!(!answer.status.success(), "the old store has acknowledged a change");
+        // One that reaches the new leader as it starts is admitted by the roles in the backup.
+        let is_lost = answer.status.success() && !h1.ok("export").contains("name: late");
+        assert!(!is_lost, "the old store has acknowledged a change");
         String::from_utf8_lossy(&answer.stderr).contains("is an agent")
     });
     h1.ok("apply -f late.yaml");

@@ -15,7 +15,7 @@ fn a_failed_check_is_shown_outlasts_the_daemon_and_steers_new_work() {
     until("h1 is sick", is_sick);
     tells(&h1.exits(3, "doctor"), &["h1 fails its check san: cannot read", "call storage"]);
     h1.restart_daemon();
-    h1.until_up("h1");
+    ["h1", "h2"].into_iter().for_each(|name| h1.until_up(name));
     h1.apply(&site.service("web", "placement: {hosts: [h1, h2]}"));
     assert_eq!(h1.hosts_of("web"), ["h2"]);
     tells(&h1.ok("why web"), &["it fails its check san"]);
