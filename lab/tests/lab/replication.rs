@@ -16,7 +16,9 @@ fn wait_for_successor(replicas: &Replicas, old: &Host, expected: &Host) {
 fn wait_for_refusal(old: &Host) {
     Cluster::wait_on(old, "the agent has refused to start the old primary", |status| {
         let db = status.service_in("db", "degraded").or(status.service_in("db", "failed"))?;
-        db.reason.as_ref()?.contains("PGSQL.lock").then_some(())
+        // A start that is still under way would fail after the `clear`, and be the last try.
+        let has_given_up = db.instances.iter().any(|copy| copy.state == "failed");
+        (db.reason.as_ref()?.contains("PGSQL.lock") && has_given_up).then_some(())
     });
 }
 

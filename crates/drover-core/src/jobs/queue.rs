@@ -76,6 +76,12 @@ fn slot() -> Claim {
     Claim { lock: LockLevel::Cluster.lock("slot"), exclusive: true }
 }
 
+/// A job keeps its locks until its children have ended, and they theirs.
+fn has_queued_descendant(state: &ClusterState, id: JobId) -> bool {
+    let mut children = state.jobs.live_children(id);
+    children.any(|child| child.state == JobState::Queued || has_queued_descendant(state, child.id))
+}
+
 impl Queue {
     pub fn notice(&mut self, state: &ClusterState, dirty: &Dirty) {
         for id in &dirty.jobs {
@@ -329,9 +335,7 @@ impl Queue {
             .clone()
             .flat_map(|job| &job.locks)
             .any(|claim| claim.lock >= *lock || claim.lock.covers(lock));
-        let waits_too = |(_, id): &(_, JobId)| {
-            state.jobs.live_children(*id).any(|job| job.state == JobState::Queued)
-        };
+        let waits_too = |(_, id): &(_, JobId)| has_queued_descendant(state, *id);
         Some(match is_out_of_order.then(|| holders.find(waits_too)).flatten() {
             Some((lock, other)) => BlockedBy::Doomed(format!(
                 "job {other} holds {lock} and waits itself, so waiting for it under the locks of this job's parent could deadlock"
