@@ -24,6 +24,8 @@ const IDLE_SECONDS: u32 = 15;
 const TAKEOVERS: usize = 5;
 const REPEATS: usize = 11;
 const MASS_START: usize = 10_000;
+/// A mass start is applied this long before a takeover is due, so that it is under way by then.
+const HEAD_START: Duration = Duration::from_secs(2);
 pub const RESOURCES: &str =
     "resources: [{name: main, process: {command: [serve]}, check: {interval: 1h}}]";
 const CLUSTER: &str = "kind: Cluster\nafter_fence: stay_off\nfence_probe: 0s\n\
@@ -229,7 +231,10 @@ impl Trial {
         let specs = growth::services(MASS_START, &elsewhere);
         let (beyond, left) = std::thread::scope(|scope| {
             scope.spawn(|| {
-                sleep(self.fail_after.saturating_sub(Duration::from_secs(5)));
+                let name = crowd::name(host);
+                self.until("the host is off", |ledger| ledger.off.contains_key(&name));
+                let (last_beat, _) = self.ledger.lock().off[&name];
+                sleep(self.fail_after.saturating_sub(HEAD_START + last_beat.elapsed()));
                 self.submit(&specs);
             });
             (self.cut(host..host + 1), all - self.ledger.lock().running.len())
@@ -325,6 +330,13 @@ impl Trial {
         });
         figures.restart = restart.wall;
         sleep(self.fail_after);
+        let restarted_peak = follower.meter("daemon").mebibytes("VmHWM");
+        let leaders_peak = meter.mebibytes("VmHWM");
+        println!(
+            "  peak memory: {leaders_peak:.0} MiB on the leader, {restarted_peak:.0} MiB on the \
+             restarted follower"
+        );
+        figures.peak_memory = figures.peak_memory.max(restarted_peak);
 
         self.hosts.iter().for_each(|host| drop(host.send(Blow::Redial)));
         sleep(self.fail_after * 3);
