@@ -22,6 +22,10 @@ for name, texts in (FORMATS | {f"{it}-name": "a server" for it in KINDS.split()}
 
 @schemathesis.hook
 def before_call(_context, case, _keys):
-    """It would revoke its own token, which it learns of from the list."""
+    """Keeps the fuzzer from locking itself out."""
+    # It learns of its own token from the list.
     if case.path == "/v1/access/revoke" and "fuzz" in str(case.body):
         case.body = {"name": "other"}
+    # A rotation restarts the daemon, which closes the loopback port that is being fuzzed.
+    if case.path == "/v1/jobs" and isinstance(case.body, dict) and "'rotate':" in str(case.body):
+        case.body["dry_run"] = True
