@@ -18,7 +18,7 @@ use tempfile::{NamedTempFile, TempDir};
 
 const DEADLINE: Duration = Duration::from_secs(60);
 
-fn poll<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
+pub fn poll<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
     let began = Instant::now();
     loop {
         match look() {

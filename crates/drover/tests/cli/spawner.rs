@@ -21,11 +21,16 @@ fn start_checked_service(site: &Site, host: &Host) {
     host.apply(&format!("{{kind: Service, name: db, resources: [{{name: r, {main}, {check}}}]}}"));
 }
 
-/// Waits for a check whose parent is not `earlier`, and gives that parent.
+fn is_spawner(pid: u32) -> bool {
+    fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|line| line == b"drover-spawner\0")
+}
+
+/// Waits for a check from a spawner other than `earlier`, and gives that spawner. A check that
+/// outlives its spawner names whichever process adopted it, and that one must get no signal.
 fn next_spawner(site: &Site, earlier: u32) -> u32 {
-    let latest = || site.read("checker").trim().parse().unwrap_or(earlier);
-    until("another spawner has run a check", || latest() != earlier);
-    latest()
+    let latest = || site.read("checker").trim().parse().ok();
+    poll(|| latest().filter(|&pid| pid != earlier && is_spawner(pid)))
+        .expect("another spawner should run a check")
 }
 
 #[test]
@@ -35,7 +40,7 @@ fn only_a_control_host_has_a_spawner() {
     let h2 = site.join(2, "agent");
     h1.apply(&site.service("web", "topology: span"));
     let spawner = parent(site.pid("web@h1").unwrap());
-    assert_eq!(fs::read(format!("/proc/{spawner}/cmdline")).unwrap(), b"drover-spawner\0");
+    assert!(is_spawner(spawner));
     assert_eq!(Some(parent(spawner)), h1.pid("daemon"));
     assert_eq!(Some(parent(site.pid("web@h2").unwrap())), h2.pid("daemon"));
 }
