@@ -50,9 +50,9 @@ fn of_logical(
         (_, Some(row)) if row != [name, origin] => {
             return Err(hard(format!("{full_name} is no snapshot of {origin}")));
         }
-        (SnapshotAction::Take { room }, None) => {
-            let size = match room {
-                Some(room) => format!("--size={}", size_argument(room.count())),
+        (SnapshotAction::Take { size }, None) => {
+            let size = match size {
+                Some(size) => format!("--size={}", size_argument(size.count())),
                 None => "--extents=100%ORIGIN".to_owned(),
             };
             let origin = format!("{group}/{origin}");

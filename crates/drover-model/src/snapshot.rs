@@ -23,9 +23,9 @@ pub struct SnapshotId {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum SnapshotAction {
-    /// Under LVM, `room` is how much may change before the snapshot is void. The default is all.
+    /// Under LVM, `size` is how much may change before the snapshot is void. The default is all.
     Take {
-        room: Option<Amount>,
+        size: Option<Amount>,
     },
     Remove,
 }

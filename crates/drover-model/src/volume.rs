@@ -36,6 +36,9 @@ pub struct Pool {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "crate::schema::address")]
     pub network: Option<ipnet::IpNet>,
+    /// For `drbd`: the most that a resync copies in a second. It keeps a third of that while the service is busy. The default is 100MiB.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resync_rate: Option<Amount>,
     /// Every host sees the same storage. Otherwise each host has its own.
     #[serde(default, skip_serializing_if = "is_default")]
     pub shared: bool,

@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use drover_core::protocol::{Key, Record};
 use drover_model::{
-    Action, CopiesReport, CurrentCopies, Driver, Epoch, Failure, HostName, Mirror, Operation,
-    Outcome, ResourceName, Serial, ServiceName, Task, VolumeName,
+    Action, CopiesReport, CopiesSeen, CopyState, CurrentCopies, Driver, Epoch, Failure, HostName,
+    Mirror, Operation, Outcome, ResourceName, Serial, ServiceName, Task, VolumeName,
 };
 
 use crate::databases::{can_talk, is_awake};
@@ -31,6 +31,8 @@ pub struct Pair {
     last_writes: BTreeMap<Id, u64>,
     acknowledged: u64,
     primary: Option<Primary>,
+    /// A copy that DRBD will fill once the two meet, although it may lack no acknowledged write.
+    resync_target: Option<Id>,
 }
 
 #[derive(Clone)]
@@ -75,7 +77,7 @@ pub fn finish(sim: &mut Simulation<'_>, host: Id, task: &Task, mirror: &Mirror) 
     }
     match (task.action, &task.resource.driver) {
         (Action::Start, Driver::Volume(_)) => return promote(sim, host, task, volume, mirror),
-        (Action::Check, Driver::Drbd(_)) => look(sim, host, volume, mirror),
+        (Action::Check, Driver::Drbd(_)) => report_status(sim, host, volume, mirror),
         _ => {}
     }
     Outcome::Up
@@ -91,7 +93,14 @@ fn attach(sim: &mut Simulation<'_>, host: Id, task: &Task, volume: &VolumeName, 
     let last_writes = [host, peer].map(|host| (host, if lags(host) { u64::MAX } else { 0 })).into();
     let service = task.instance.service.clone();
     let resource = task.resource.name.clone();
-    let pair = Pair { service, resource, last_writes, acknowledged: 0, primary: None };
+    let pair = Pair {
+        service,
+        resource,
+        last_writes,
+        acknowledged: 0,
+        primary: None,
+        resync_target: None,
+    };
     sim.mirrors.insert(volume.clone(), pair);
     work(sim, volume.clone());
 }
@@ -121,24 +130,30 @@ fn promote(
     let epoch = task.epoch;
     pair.primary = Some(Primary { host, epoch, mount, may_write_alone: false, asked: Vec::new() });
     sim.mirrors.insert(volume.clone(), pair);
-    look(sim, host, volume, mirror);
+    report_status(sim, host, volume, mirror);
     Outcome::Up
 }
 
 /// Reports what the host sees of the copies, if the record differs or its writes are held.
-fn look(sim: &mut Simulation<'_>, host: Id, volume: &VolumeName, mirror: &Mirror) {
+fn report_status(sim: &mut Simulation<'_>, host: Id, volume: &VolumeName, mirror: &Mirror) {
     let Some(pair) = sim.mirrors.get(volume) else { return };
     let is_linked = pair.is_linked(sim);
     let primary = pair.mounted(sim).filter(|primary| primary.host == host);
-    let seen = pair.last_writes.keys().filter(|other| is_linked || **other == host);
-    let whole = seen.filter(|other| pair.is_whole(**other));
-    let current: BTreeSet<_> = whole.map(|other| sim.machines[*other].name().clone()).collect();
     let is_held = !is_linked && primary.is_some_and(|primary| !primary.may_write_alone);
-    let knows = current.len() >= if primary.is_some() { 1 } else { 2 };
-    if !knows || (mirror.records(&current) && !is_held) {
-        return;
-    }
+    let state_of = |copy: Id| match pair.is_whole(copy) {
+        _ if !is_linked && copy != host => CopyState::Unknown,
+        true if pair.resync_target != Some(copy) => CopyState::UpToDate,
+        _ if is_linked => CopyState::Behind,
+        _ => CopyState::Unknown,
+    };
+    let (own, peer) = (state_of(host), sim.ids.get(&mirror.peer).map(|peer| state_of(*peer)));
+    let peer = peer.unwrap_or(CopyState::Unknown);
+    let seen = CopiesSeen { own, peer, is_primary: primary.is_some(), is_held };
+    let Some(current) = mirror.correction(sim.machines[host].name(), seen) else { return };
     let report = report(sim, host, volume, current, Some(mirror.version()));
+    if own == CopyState::Behind && !seen.is_primary {
+        sim.reach("a copy that is behind takes itself off the record");
+    }
     if is_held {
         return ask(sim, host, report);
     }
@@ -190,12 +205,16 @@ fn work(sim: &mut Simulation<'_>, volume: VolumeName) {
     let is_linked = pair.is_linked(sim);
     if is_linked && sim.chance(20) {
         pair.last_writes.values_mut().for_each(|last| *last = pair.acknowledged);
+        pair.resync_target = None;
     }
     let mut asker = None;
     if let Some(mut primary) =
         pair.mounted(sim).filter(|primary| is_awake(sim, primary.host)).cloned()
     {
         let host = primary.host;
+        if !is_linked {
+            pair.resync_target = pair.last_writes.keys().copied().find(|other| *other != host);
+        }
         if is_linked && pair.last_writes.keys().all(|host| pair.is_whole(*host)) {
             primary.may_write_alone = false;
             primary.asked.clear();

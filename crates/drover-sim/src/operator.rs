@@ -89,7 +89,7 @@ fn submit(sim: &mut Simulation<'_>, key: String, tries: u32) {
 }
 
 fn retry(sim: &mut Simulation<'_>, key: String, tries: u32) {
-    if tries == 0 && sim.operator.sent[&key].is_note() {
+    if tries == 0 && sim.operator.sent[&key].is_host_report() {
         return;
     } else if tries == 0 {
         return sim.note("fault", "a command finds no leader".into());
@@ -113,7 +113,7 @@ pub fn answered(sim: &mut Simulation<'_>, ticket: Ticket, result: Result<Receipt
         Err(error) if error.kind == ErrorKind::Failed => {
             sim.violate("hard placement rules hold", error.message)
         }
-        Err(_) if sim.operator.sent[&key].is_note() => {}
+        Err(_) if sim.operator.sent[&key].is_host_report() => {}
         Err(error) => sim.note(
             "drover",
             format!(

@@ -7,14 +7,14 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use drover_core::Input;
-use drover_core::protocol::{Closure, Key, Record};
+use drover_core::protocol::{Key, NoAccess, Record};
 use drover_model::{Answer, Epoch, Failure, FenceDevice, PowerTask, Serial};
 
 use crate::oracle::{self, Excuse, overlap};
 use crate::simulation::{Id, Life, Simulation};
 use crate::{Conduct, devices, machine, store};
 
-/// For each boot that has been let in, whether its path is still open.
+/// For each boot that has been unfenced, whether its path is still open.
 #[derive(Default)]
 pub struct Paths(BTreeMap<(Id, Life), bool>);
 
@@ -48,7 +48,7 @@ pub fn unfence(sim: &mut Simulation<'_>, executor: Id, serial: Serial, task: Pow
     let target = sim.ids[&task.host];
     let life = machine::daemon_life(sim, executor);
     let limit = task.devices.iter().map(FenceDevice::timeout).max().unwrap_or_default();
-    let has_failed = matches!(sim.machines[target].member.closure(), Some(Closure::Failed(_)));
+    let has_failed = matches!(sim.machines[target].member.no_access(), Some(NoAccess::Failed(_)));
     let conduct = has_failed.then_some(Conduct::Fail).or(devices::conduct_of(sim, target, &[]));
     let takes = match conduct {
         Some(Conduct::Hang) => limit,

@@ -53,6 +53,7 @@ pub const RARE_STATES: &[&str] = &[
     "a service leaves a sick host",
     "an instance migrates live",
     "a mirrored volume is promoted without its peer",
+    "a copy that is behind takes itself off the record",
     "event service.copy_current",
     "a migration that failed has worked",
     "a replica is stale",

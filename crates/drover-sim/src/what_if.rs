@@ -119,7 +119,7 @@ pub fn what_if(subject: Subject, suppositions: Vec<Supposition>) -> Result<Forec
             Record::Member(member) => {
                 member.paths.take_if(|paths| member.boot.as_ref() != Some(&paths.boot));
                 // The copy's paths begin closed, so each `on` that had worked runs again.
-                member.paths.take_if(|paths| paths.closure.is_none());
+                member.paths.take_if(|paths| paths.no_access.is_none());
                 member.paths.iter_mut().for_each(|paths| paths.boot = boot_id(0));
                 member.boot = Some(boot_id(0));
                 member.leaving = member.leaving.as_ref().map(|_| boot_id(0));

@@ -22,9 +22,9 @@ pub async fn volume(session: &Session, command: VolumeCommand) -> Result<(), Fai
     match command {
         VolumeCommand::Ls => Ok(list(session).await?),
         VolumeCommand::Snapshots => Ok(list_snapshots(session).await?),
-        VolumeCommand::Snapshot { volume, name, instance, room, remove, how } => {
+        VolumeCommand::Snapshot { volume, name, instance, size, remove, how } => {
             let action =
-                if remove { SnapshotAction::Remove } else { SnapshotAction::Take { room } };
+                if remove { SnapshotAction::Remove } else { SnapshotAction::Take { size } };
             let id = SnapshotId { volume, instance, name };
             change::change(session, Operation::Snapshot { id, action }, how).await
         }

@@ -14,7 +14,7 @@ use drover_model::{
 use super::calls::{Calls, Collected};
 use crate::commit::TxnBuilder;
 use crate::effect::Effect;
-use crate::protocol::{Closure, Key, Member, Moment, Paths, Phase, Record, Turn};
+use crate::protocol::{Key, Member, Moment, NoAccess, Paths, Phase, Record, Turn};
 use crate::snapshot::{Snapshot, UNFENCING_CALLS};
 
 /// The pause after a first failure. It doubles with each, since bad logins can lock an account.
@@ -89,7 +89,7 @@ impl Unfencer {
             // The spec may have dropped the devices that failed, or all of them.
             let paths =
                 member.paths.clone().filter(|_| snapshot.path_devices(host).next().is_some());
-            store(txn, member, paths.map(|paths| Paths { closure: None, ..paths }));
+            store(txn, member, paths.map(|paths| Paths { no_access: None, ..paths }));
             return false;
         };
         let is_local = first.is_opened_by_its_host();
@@ -128,16 +128,16 @@ impl Unfencer {
             Answer::Missed | Answer::Unknown => return,
             Answer::Passed(_) => {
                 paths.opened.extend(task.devices.iter().map(FenceDevice::id));
-                let text = format!("{host} is let in to its storage by {agents}");
+                let text = format!("{host} is unfenced by {agents}");
                 txn.host_event(EventKind::HostPathOpened, host, text);
             }
             Answer::Failed(failure) => {
                 let why = failure.with_last_line();
-                if paths.closure.is_none() {
+                if paths.no_access.is_none() {
                     let text = format!("{host} could not be unfenced, and takes no work: {why}");
                     txn.host_event(EventKind::HostPathFailed, host, text);
                 }
-                paths.closure = Some(Closure::Failed(why));
+                paths.no_access = Some(NoAccess::Failed(why));
                 let earlier = self.retries.get(host).filter(|retry| retry.boot == boot);
                 let longest = LONGEST_PAUSE.min(snapshot.state.specs.cluster.retry_after());
                 let pause = earlier.map_or(FIRST_PAUSE, |retry| retry.pause * 2).min(longest);

@@ -1,7 +1,7 @@
 //! Keeps the record of which copies of a mirrored volume are current.
 //!
-//! Invariant: only the host that holds the service drops a copy from the record. A copy is added
-//! only on a look that was taken under the stored version, so no late report undoes a later drop.
+//! Invariant: a copy is dropped only by the host that holds the service, or by its own. It is added
+//! only on a status that was read under the stored version, so no late report undoes a later drop.
 
 use std::collections::BTreeSet;
 
@@ -34,12 +34,15 @@ pub fn is_due(snapshot: Snapshot<'_>, report: &CopiesReport, key: &str) -> Resul
         && state.grant_at(service, Part::Standby, host).is_some()
         && (stored.is_none() || before.contains(host))
         && spec.mirror_hosts().all(|host| current.contains(host));
+    let withdraws = is_fresh
+        && before.contains(host)
+        && current.iter().eq(before.iter().filter(|other| *other != host));
     let is_known = |named: &HostName| named == host || spec.mirror_hosts().any(|own| own == named);
     if !state.specs.mirrored_volumes(spec).any(|own| own == volume) {
         Err(refused(format!("{service} has no mirrored volume {volume}")))
     } else if current.is_empty() || !current.iter().all(is_known) {
         Err(refused(format!("those are not the hosts of {volume}")))
-    } else if holder != Some(host) && !may_vouch {
+    } else if holder != Some(host) && !may_vouch && !withdraws {
         Err(refused(format!("{host} does not hold {service}")))
     } else if !is_fresh && !current.is_subset(&before) {
         Err(refused(format!("the copies of {volume} are not known to be as {host} says")))

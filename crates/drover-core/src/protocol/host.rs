@@ -100,8 +100,8 @@ impl Member {
     }
 
     /// What keeps new work off the host until an `on` succeeds. It may be of an earlier boot.
-    pub fn closure(&self) -> Option<&Closure> {
-        self.paths.as_ref()?.closure.as_ref()
+    pub fn no_access(&self) -> Option<&NoAccess> {
+        self.paths.as_ref()?.no_access.as_ref()
     }
 
     /// Whether the record holds anything that `status` may warn of.
@@ -109,7 +109,7 @@ impl Member {
         !self.conditions.short_of.is_empty()
             || !self.conditions.failed_checks.0.is_empty()
             || !self.device_faults.is_empty()
-            || self.closure().is_some()
+            || self.no_access().is_some()
             || self.leaving.is_some()
             || self.survived_fence.is_some()
             || self.format < FORMAT
@@ -154,15 +154,15 @@ pub struct Paths {
     pub boot: Boot,
     /// The devices whose `on` has succeeded.
     pub opened: BTreeSet<DeviceId>,
-    pub closure: Option<Closure>,
+    pub no_access: Option<NoAccess>,
 }
 
 /// Why a host's paths to storage keep it from taking work. The words follow the host's name.
 #[derive(Clone, Debug, PartialEq, Display, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Closure {
+pub enum NoAccess {
     /// This is never stored, as it follows from the host's spec and its boot.
-    #[display("waits for {_0} to let it in to its storage")]
+    #[display("waits for {_0} to unfence it")]
     Pending(String),
     #[display("could not be unfenced ({_0}); Drover keeps trying")]
     Failed(String),
@@ -172,7 +172,7 @@ pub enum Closure {
 
 impl Paths {
     pub fn new(boot: Boot) -> Self {
-        Self { boot, opened: BTreeSet::new(), closure: None }
+        Self { boot, opened: BTreeSet::new(), no_access: None }
     }
 
     pub fn has(&self, device: &FenceDevice) -> bool {
@@ -180,7 +180,7 @@ impl Paths {
     }
 
     pub fn is_cut(&self) -> bool {
-        self.closure == Some(Closure::Cut)
+        self.no_access == Some(NoAccess::Cut)
     }
 }
 

@@ -22,7 +22,7 @@ mod time;
 pub use findings::Findings;
 pub use fingerprint::Fingerprinted;
 pub use host::{
-    Attempt, Closure, DeviceFault, Fence, HostAttributes, Invitation, Member, OffProof, Paths,
+    Attempt, DeviceFault, Fence, HostAttributes, Invitation, Member, NoAccess, OffProof, Paths,
     Presence, Revocation,
 };
 pub use instance::{Goal, Grant, Instance, Pin};

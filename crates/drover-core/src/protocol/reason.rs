@@ -6,7 +6,7 @@ use drover_model::{
     listed,
 };
 
-use super::host::Closure;
+use super::host::NoAccess;
 
 /// What shows that a grant's holder no longer runs it.
 #[derive(Clone, Debug, PartialEq, Display)]
@@ -160,7 +160,7 @@ pub enum Reason {
     #[display("waiting for {_0} to tell what it runs")]
     AwaitsRecoveryReport(HostName),
     #[display("{_0} {_1}")]
-    AwaitsUnfencing(HostName, Closure),
+    AwaitsUnfencing(HostName, NoAccess),
     #[display("choosing a host")]
     Placing,
     #[display("waiting for {} to be up", listed(_0))]
@@ -365,7 +365,7 @@ impl Reason {
             Probing(_)
             | AwaitsHost(_)
             | AwaitsRecoveryReport(_)
-            | AwaitsUnfencing(_, Closure::Pending(_))
+            | AwaitsUnfencing(_, NoAccess::Pending(_))
             | Placing
             | AwaitsDependencies(_)
             | AwaitsLeaver(_)

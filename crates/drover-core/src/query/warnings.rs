@@ -156,7 +156,7 @@ impl Inspector<'_> {
         let hosts: BTreeSet<_> = opening.chain(unusual).collect();
         let up = hosts.into_iter().filter(|host| snapshot.host_state(host) == HostState::Up);
         let warning =
-            |host| Some(format!("{host} takes no work, as it {}", snapshot.closure(host)?));
+            |host| Some(format!("{host} takes no work, as it {}", snapshot.no_access(host)?));
         up.filter_map(warning).take(20).collect()
     }
 

@@ -526,7 +526,7 @@ impl Change<'_, '_> {
         let spec = context.spec.filter(|spec| !snapshot.is_outdated(spec, self.id, source));
         let can_go_on = spec.is_some()
             && snapshot.host_state(target) == HostState::Up
-            && snapshot.closure(target).is_none();
+            && snapshot.no_access(target).is_none();
         grant.resolved = match spec
             .map(|spec| snapshot.resolved(&snapshot.state.specs, spec, self.id, target))
         {

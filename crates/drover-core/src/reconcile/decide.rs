@@ -72,9 +72,9 @@ pub fn decide(context: &ServiceContext<'_>, id: &InstanceId, instance: &Instance
 /// Holds back every grant for a host whose paths to storage are not open.
 fn after_unfencing(context: &ServiceContext<'_>, decision: Decision) -> Decision {
     if let Act::Grant(host) = &decision.act
-        && let Some(closure) = context.snapshot.closure(host)
+        && let Some(no_access) = context.snapshot.no_access(host)
     {
-        return wait(Reason::AwaitsUnfencing(host.clone(), closure));
+        return wait(Reason::AwaitsUnfencing(host.clone(), no_access));
     }
     decision
 }
@@ -285,7 +285,7 @@ fn can_migrate(
         && !snapshot.is_outdated(spec, id, grant)
         && migrates(&snapshot.resources(&snapshot.state.specs, spec, id, to))
         && snapshot.may_start_on(spec, to)
-        && snapshot.closure(to).is_none()
+        && snapshot.no_access(to).is_none()
         && provision::to_provision(context, id, to).is_empty()
         && start::hold_up(context, id, spec, to).is_none()
 }

@@ -18,7 +18,7 @@ use super::decide::{self, Act};
 use crate::commit::TxnBuilder;
 use crate::effect::Effect;
 use crate::protocol::{
-    Attempt, Closure, DeviceFault, Fence, Grant, Key, Member, Moment, OffProof, Paths, Record,
+    Attempt, DeviceFault, Fence, Grant, Key, Member, Moment, NoAccess, OffProof, Paths, Record,
     Revocation, Turn, with_drift,
 };
 use crate::snapshot::{Snapshot, describe};
@@ -508,7 +508,7 @@ fn paths_after(snapshot: Snapshot<'_>, host: &HostName, fence: &Fence) -> Option
         None => Paths::new(fence.boot.clone().filter(|_| !fence.cut_by.is_empty())?),
     };
     if !fence.cut_by.is_empty() {
-        paths.closure = Some(Closure::Cut);
+        paths.no_access = Some(NoAccess::Cut);
     } else if !paths.is_cut() {
         // An attempt that failed may have closed a path. No grant moved on it, so `on` may run again.
         paths.opened.clear();

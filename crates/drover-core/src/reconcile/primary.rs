@@ -31,8 +31,8 @@ pub fn unsoundness(context: &ServiceContext<'_>, host: &HostName) -> Option<Stri
         Some("it does not follow the primary yet".into())
     } else if !is_sound || snapshot.host_state(host) != HostState::Up || state.is_leaving(host) {
         Some("no replica is up there".into())
-    } else if let Some(closure) = state.host(host).and_then(|member| member.closure()) {
-        Some(format!("its host {closure}"))
+    } else if let Some(no_access) = state.host(host).and_then(|member| member.no_access()) {
+        Some(format!("its host {no_access}"))
     } else {
         context.service_state.host_failures.get(host).map(|mark| mark.fault.to_string())
     }

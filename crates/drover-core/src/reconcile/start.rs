@@ -152,9 +152,9 @@ pub fn kept_off(context: &ServiceContext<'_>, host: &HostName) -> Reason {
     match context.service_state.host_failures.get(host) {
         Some(mark) => Reason::FailedEverywhere(format!("on {host}, {}", mark.fault)),
         None if context.snapshot.host_state(host) == HostState::Up
-            && let Some(closure) = context.snapshot.closure(host) =>
+            && let Some(no_access) = context.snapshot.no_access(host) =>
         {
-            Reason::AwaitsUnfencing(host.clone(), closure)
+            Reason::AwaitsUnfencing(host.clone(), no_access)
         }
         None if context.snapshot.host_state(host) == HostState::Up
             && !context.snapshot.state.is_leaving(host) =>

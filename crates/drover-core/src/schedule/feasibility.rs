@@ -11,7 +11,7 @@ use super::allocations::Allocations;
 use super::constraints::{Constraint, Occupancy};
 use super::rules::FilterReason;
 use super::spec_index::{ServiceInfo, Slot, share};
-use crate::protocol::Closure;
+use crate::protocol::NoAccess;
 
 #[derive(Clone, Debug, PartialEq, Display)]
 pub enum Refusal {
@@ -34,7 +34,7 @@ pub enum Refusal {
     #[display("a replan excluded it")]
     Excluded,
     #[display("it {_0}")]
-    NoStorage(Closure),
+    NoStorage(NoAccess),
     #[display("it is frozen")]
     Frozen,
     #[display("it is shutting down")]

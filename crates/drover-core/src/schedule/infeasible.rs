@@ -12,7 +12,7 @@ use super::allocations::{Allocations, Moves};
 use super::feasibility::{Excluding, Refusal};
 use super::problem::Question;
 use super::recovery;
-use crate::protocol::Closure;
+use crate::protocol::NoAccess;
 
 pub fn out_of_time() -> Error {
     let reason = "the time ran out with neither a placement nor a proof that there is none";
@@ -41,7 +41,7 @@ impl Refusal {
             Self::Frozen | Self::Leaving => run(format!("host thaw {host}")),
             Self::Cordon(Cordon::Drained) => run(format!("host undrain {host}")),
             Self::Cordon(Cordon::Maintenance) => run(format!("host maintenance exit {host}")),
-            Self::NoStorage(Closure::Cut) => format!("reboot {host}"),
+            Self::NoStorage(NoAccess::Cut) => format!("reboot {host}"),
             Self::NoStorage(_) => {
                 format!("mend the fence method of {host}, or its way to the disks")
             }

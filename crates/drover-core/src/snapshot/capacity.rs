@@ -57,7 +57,7 @@ impl<'a> Snapshot<'a> {
         let state = self.state;
         self.feasibility(spec).can_start(host)
             && !state.is_leaving(host)
-            && state.host(host).is_none_or(|member| member.closure().is_none())
+            && state.host(host).is_none_or(|member| member.no_access().is_none())
             && (!state.has_freeze(|| Scope::Host(host.clone())) || state.is_commanded(&spec.name))
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use drover_model::{CurrentCopies, HostName, Mirror, Resource, ServiceName, VolumeName};
+use drover_model::{CurrentCopies, HostName, Mirror, Pool, Resource, ServiceName, VolumeName};
 
 use super::Snapshot;
 
@@ -26,7 +26,7 @@ impl<'a> Snapshot<'a> {
     ) -> BTreeMap<VolumeName, Mirror> {
         let specs = &self.state.specs;
         let mirror = |volume: &VolumeName| {
-            let network = specs.mirror_pool(volume)?.network;
+            let Pool { network, resync_rate, .. } = specs.mirror_pool(volume)?;
             let spec = specs.services.get(service)?;
             // A host that the spec no longer names has no peer, and only stops its copy.
             spec.mirror_hosts().find(|own| *own == host)?;
@@ -38,6 +38,7 @@ impl<'a> Snapshot<'a> {
             Some(Mirror {
                 peer: peer.clone(),
                 addresses: address(host).zip(address(peer)).map(Into::into),
+                resync_rate: resync_rate.unwrap_or(Pool::RESYNC_RATE).count(),
                 current: self.current_copies(service, volume).cloned(),
             })
         };

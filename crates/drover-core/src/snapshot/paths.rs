@@ -6,7 +6,7 @@
 use drover_model::{Boot, FenceDevice, FenceKind, FenceMethod, HostName};
 
 use super::Snapshot;
-use crate::protocol::{Closure, Paths};
+use crate::protocol::{NoAccess, Paths};
 
 /// The key of each call that runs an `on` begins with this, and goes on with the host and its boot.
 pub const UNFENCING_CALLS: &str = "unfence/";
@@ -44,9 +44,9 @@ impl<'a> Snapshot<'a> {
     }
 
     /// Why the host's paths keep it from getting a grant.
-    pub fn closure(self, host: &HostName) -> Option<Closure> {
-        let stored = self.current_paths(host).and_then(|paths| paths.closure.clone());
-        stored.or_else(|| Some(Closure::Pending(self.unopened(host).next()?.name().to_owned())))
+    pub fn no_access(self, host: &HostName) -> Option<NoAccess> {
+        let stored = self.current_paths(host).and_then(|paths| paths.no_access.clone());
+        stored.or_else(|| Some(NoAccess::Pending(self.unopened(host).next()?.name().to_owned())))
     }
 
     /// Whether an `on` for the host may be running.
@@ -70,6 +70,6 @@ impl<'a> Snapshot<'a> {
     /// Whether this is a path that may truly be off while its host runs.
     pub fn may_be_closed(self, host: &HostName, device: &FenceDevice) -> bool {
         device.kind() == FenceKind::Path
-            && (self.state.fences.contains_key(host) || self.closure(host).is_some())
+            && (self.state.fences.contains_key(host) || self.no_access(host).is_some())
     }
 }

@@ -124,7 +124,7 @@ impl ClusterState {
             member.cordon.map(Refusal::Cordon).or(leaving),
             self.has_freeze(|| Scope::Host(host.clone())).then_some(Refusal::Frozen),
             is_closed.then_some(Refusal::Closed),
-            member.closure().cloned().map(Refusal::NoStorage),
+            member.no_access().cloned().map(Refusal::NoStorage),
         ];
         allocations.set_barriers(host, barriers.into_iter().flatten().collect());
     }

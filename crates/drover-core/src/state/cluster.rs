@@ -204,7 +204,7 @@ impl ClusterState {
     /// host that is cut off would let itself back in, and one that could not be unfenced would fail.
     pub fn is_unfit_to_lead(&self, host: &HostName) -> bool {
         self.may_be_switched_off(host)
-            || self.members.get(host).is_some_and(|member| member.closure().is_some())
+            || self.members.get(host).is_some_and(|member| member.no_access().is_some())
     }
 
     /// The hosts where the service's instances run or are assigned, with repeats.

@@ -85,7 +85,7 @@ impl RequestContext {
         let what =
             format!("{} {}", submission.operation.kind(), listed(submission.operation.objects()));
         // Resource agents and scripts send these operations all the time.
-        let is_routine = submission.operation.is_note()
+        let is_routine = submission.operation.is_host_report()
             || matches!(
                 submission.operation,
                 Operation::Steer { steering: Steering::Renew(_), .. }

@@ -80,8 +80,8 @@ impl Operation {
         self.info().kind
     }
 
-    /// Whether hosts send it all the time, to note what they see. It is written without a job.
-    pub fn is_note(&self) -> bool {
+    /// Whether hosts send it all the time, to say what they see. It is written without a job.
+    pub fn is_host_report(&self) -> bool {
         matches!(self, Self::Attribute { .. } | Self::Copies(_))
     }
 

@@ -1,17 +1,28 @@
 //! Checks of `drbd` pools, their volumes and the services that use those.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
-use super::{At, Report, TOP};
-use crate::{DrbdCopy, Pool, Resource, Service, SpecId, Specs, Takeover, Topology, VolumeName};
+use super::{At, Report, TOP, is_word};
+use crate::{
+    Amount, DrbdCopy, Pool, Resource, Service, SpecId, Specs, Takeover, Topology, VolumeName,
+};
 
 /// DRBD takes a shared secret of up to 63 bytes.
 const LONGEST_SECRET: usize = 63;
+/// DRBD takes up to 4 GiB a second.
+const RESYNC_RATES: RangeInclusive<Amount> = Amount::whole(1 << 20)..=Amount::whole(4 << 30);
 
 pub(super) fn check_pool(pool: &Pool, report: &mut Report) {
     let (key, message, help) = match pool.drbd {
         None if pool.network.is_some() => {
             ("network", "`network` is only for a `drbd` pool", "remove the key")
+        }
+        None if pool.resync_rate.is_some() => {
+            ("resync_rate", "`resync_rate` is only for a `drbd` pool", "remove the key")
+        }
+        Some(_) if pool.resync_rate.is_some_and(|rate| !RESYNC_RATES.contains(&rate)) => {
+            ("resync_rate", "DRBD cannot resync at that rate", "choose one from 1MiB to 4GiB")
         }
         Some(_) if pool.shared => {
             ("shared", "each host has its own copy in a `drbd` pool", "remove the key")
@@ -53,10 +64,10 @@ fn check_secret(specs: &Specs, pool: &Pool, report: &mut Report) {
     else {
         return;
     };
-    let is_usable = secret.data.get(Pool::SHARED_SECRET).is_some_and(|text| {
-        (1..=LONGEST_SECRET).contains(&text.0.len())
-            && text.0.chars().all(|c| c.is_ascii_alphanumeric() || "+/=-_".contains(c))
-    });
+    let is_usable = secret
+        .data
+        .get(Pool::SHARED_SECRET)
+        .is_some_and(|text| text.0.len() <= LONGEST_SECRET && is_word(&text.0, "+/=-_"));
     if !is_usable {
         report.spec = SpecId::Pool(pool.name.clone());
         let message =

@@ -103,7 +103,7 @@ fn unfinished(sim: &mut Simulation<'_>) -> Option<String> {
     });
 
     if let Some(host) = sim.hosts().find(|host| super::paths::is_shut_out(sim, *host)) {
-        return Some(format!("{} is not let in to its storage", sim.machines[host].name()));
+        return Some(format!("{} is not unfenced", sim.machines[host].name()));
     }
     if let Some(host) = status.hosts.iter().find(|host| host.failed_checks.sickness() > 0) {
         return Some(format!("{} is still shown as sick", host.name));

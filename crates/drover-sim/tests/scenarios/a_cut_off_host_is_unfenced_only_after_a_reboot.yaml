@@ -1,6 +1,6 @@
 about: >-
   The host comes back in the boot that was cut off. It gives up what its address had kept there, and takes
-  nothing, through a restart of its daemon and a change of leader. Its next boot is let in.
+  nothing, through a restart of its daemon and a change of leader. Its next boot is unfenced.
 hosts: {h1: control, h2: control, h3: control, h4: agent}
 fence: [{agent: fence_scsi, timeout: 10s}]
 specs:

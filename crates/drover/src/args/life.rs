@@ -118,7 +118,7 @@ pub enum VolumeCommand {
         instance: u32,
         /// Under LVM, how much may change before the snapshot is void [default: all, as far as the group has room]
         #[arg(long, value_name = "SIZE", conflicts_with = "remove")]
-        room: Option<Amount>,
+        size: Option<Amount>,
         /// Destroy the snapshot
         #[arg(long)]
         remove: bool,

@@ -90,6 +90,10 @@ lab_test!(a_volume_grows_fails_over_and_refills_a_lost_copy, 3, Machines, |lab| 
     first.power_on();
     cluster.settle("rows");
 
+    first.run("drbdadm detach drover-7789");
+    wait_for_state(lab, "degraded", "the copy of data on h2 is outdated");
+    wait_for_writes();
+
     // As after a change of disks, the copy is gone when its host is back in service.
     first.run("drover host drain h2 --yes");
     wait_until("its copy is down", || first.try_run("lvremove --yes vg0/data+0.drbd").succeeded());

@@ -122,7 +122,7 @@ lab_test!(a_scsi_reservation_refuses_the_writes_of_a_host_until_it_reboots, 3, M
         keys.contains(&format!("0x{}", key_of(host)))
     };
     wait_until("every host is unfenced", || {
-        server.run("drover events").matches("is let in to its storage").count() == 3
+        server.run("drover events").matches("is unfenced by").count() == 3
     });
     cluster.apply(&format!(
         "kind: Service

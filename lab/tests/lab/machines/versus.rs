@@ -7,9 +7,10 @@ use drover_lab::{Cluster, FOLDER, Host, Lab, Side, Stamps, median, report_figure
 
 use super::on_all;
 
-/// Each costs a boot for each manager and side.
-const ROUNDS: usize = 1;
 const SETTLING: Duration = Duration::from_secs(10);
+/// Real cuts fall anywhere between two heartbeats, which are 2 s apart. Each of these delays costs a
+/// boot for each manager and side.
+const DELAYS: [Duration; 2] = [Duration::from_millis(500), Duration::from_millis(1500)];
 const IDLING: Duration = Duration::from_secs(40);
 const DEADLINE: Duration = Duration::from_secs(300);
 
@@ -156,9 +157,9 @@ fn footprint(lab: &Lab, programs: &str) -> (f64, f64) {
 }
 
 /// By the lab's clock, since the machines' own are only set to the second.
-fn takeover<'lab>(lab: &Lab, manager: &impl Manager<'lab>, side: Side) -> f64 {
+fn takeover<'lab>(lab: &Lab, manager: &impl Manager<'lab>, side: Side, delay: Duration) -> f64 {
     let host = manager.place(side);
-    sleep(SETTLING);
+    sleep(SETTLING + delay);
     let copies = Stamps::copies();
     assert_eq!(copies.last().expect("it should write").host, host.name);
     let fences = || lab.hosts.iter().map(|host| lab.power.off_requests(host).len()).sum::<usize>();
@@ -190,7 +191,7 @@ fn measure<'lab, M: Manager<'lab>>(lab: &Lab, manager: &M) -> Figures {
     let (mebibytes, percent_of_core) = (kibibytes / 1024.0, (ticks - ticks_before) / seconds);
     println!("idle: {mebibytes:.0} MiB, {percent_of_core:.1}% of a core");
     let [follower, leader] = [Side::Follower, Side::Leader]
-        .map(|side| median((0..ROUNDS).map(|_| takeover(lab, manager, side)).collect()));
+        .map(|side| median(DELAYS.map(|delay| takeover(lab, manager, side, delay)).into()));
     Figures { follower, leader, mebibytes, percent_of_core }
 }
 

@@ -80,4 +80,16 @@ lab_test!(volumes_grow_in_use_and_keep_snapshots, 1, Machines, |lab| {
     let foreign = Cluster::try_apply(host, "", &volume("other", "group", "size: 16MiB"));
     assert!(foreign.stderr.contains("was not made for the volume other"), "{foreign}");
     assert!(!host.try_run("blkid -p /dev/vg0/other+0").succeeded());
+
+    // Somebody else takes the name of a volume that was ours.
+    host.run("drover stop tree --yes; lvrename vg0 tree+0 aside");
+    let start = "drover clear tree; drover start tree";
+    let missing = host.try_run(start);
+    assert!(missing.stderr.contains("is not provisioned on this host"), "{missing}");
+    host.run("drover stop tree --yes; lvrename vg0 other+0 tree+0");
+    for command in [start, "drover stop tree --yes; drover purge tree --yes"] {
+        let refused = host.try_run(command);
+        assert!(refused.stderr.contains("was not made for the volume tree"), "{refused}");
+    }
+    host.run("lvs vg0/tree+0");
 });

@@ -41,7 +41,8 @@ pub fn remove(device: Device) {
 
 /// Validation keeps quotes out of the paths and the secret.
 fn resource(device: Device, data: &Path, metadata: &Path, secret: &str) -> Result<String, Failure> {
-    let [own, peer] = device.mirror()?.addresses.unwrap_or(UNCONNECTED).map(|address| {
+    let mirror = device.mirror()?;
+    let [own, peer] = mirror.addresses.unwrap_or(UNCONNECTED).map(|address| {
         let family = if address.is_ipv4() { "ipv4" } else { "ipv6" };
         format!("{family} {}", SocketAddr::new(address, device.port))
     });
@@ -51,13 +52,19 @@ fn resource(device: Device, data: &Path, metadata: &Path, secret: &str) -> Resul
     let (name, minor, volume) = (device.name(), device.port, device.volume);
     let handler = path(device, "fence-peer");
     let [data, metadata, handler] = [data, metadata, &handler].map(Path::display);
+    // By DRBD's defaults a resync under load slows to 250 KiB/s, and nothing can fail over meanwhile.
+    let most = mirror.resync_rate >> 10;
+    let least = most / 3;
     Ok(format!(
         r#"# Drover writes this file for the volume {volume}.
 resource {name} {{
     device minor {minor};
     disk "{data}";
     meta-disk "{metadata}";
-    disk {{ fencing resource-and-stonith; on-io-error detach; }}
+    disk {{
+        fencing resource-and-stonith; on-io-error detach;
+        c-max-rate {most}K; c-min-rate {least}K; resync-rate {least}K; c-fill-target 1M;
+    }}
     net {{ protocol C; allow-two-primaries no; cram-hmac-alg sha256; shared-secret "{secret}"; }}
     handlers {{ fence-peer "/bin/sh {handler}"; }}
     on {node:?} {{ address {own}; }}

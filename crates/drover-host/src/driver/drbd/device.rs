@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use drover_model::{CopiesReport, Failure, HostName, Mirror, Serial, VolumeName};
 
-use super::status::{DiskState, Status};
+use super::status::Status;
 use crate::failure::{OrFail, inconclusive};
 use crate::resource::Context;
 
@@ -76,18 +76,11 @@ impl<'a> Device<'a> {
     /// Brings the record in line with the status, and then lets held writes go on.
     fn report(self, status: Status) -> Result<(), Failure> {
         let mirror = self.mirror()?;
-        let copies = [(&self.context.site.host, status.disk), (&mirror.peer, status.peer_disk)];
-        let current = copies.into_iter().filter(|(_, disk)| *disk == DiskState::UpToDate);
-        let current: BTreeSet<_> = current.map(|(host, _)| host.clone()).collect();
-        // A secondary cannot know what it misses, so it only vouches for a pair that is in step.
-        let knows = current.len() >= if status.is_primary { 1 } else { 2 };
-        let is_held = status.is_suspended && status.is_primary && !status.is_connected;
-        if !knows || (mirror.records(&current) && !is_held) {
-            return Ok(());
-        }
+        let seen = status.copies();
+        let Some(current) = mirror.correction(&self.context.site.host, seen) else { return Ok(()) };
         let report = self.report_of(current, Some(mirror.version()))?;
         self.context.run_ok(&["drover", REPORT_COMMAND, &report])?;
-        if is_held { self.admin(&["resume-io"]).map(drop) } else { Ok(()) }
+        if seen.is_held { self.admin(&["resume-io"]).map(drop) } else { Ok(()) }
     }
 
     /// The next check tries again, so a cluster that is out of reach fails nothing.

@@ -26,7 +26,7 @@ const LEAST_METADATA: u64 = 128 << 20;
 const DATA_PER_METADATA: u64 = 4096;
 
 /// A copy, during one action.
-struct Copy<'a> {
+struct LocalCopy<'a> {
     device: Device<'a>,
     data: LogicalVolume<'a>,
     metadata: LogicalVolume<'a>,
@@ -34,7 +34,7 @@ struct Copy<'a> {
     spec: &'a DrbdCopy,
 }
 
-impl<'a> Copy<'a> {
+impl<'a> LocalCopy<'a> {
     fn of(spec: &'a DrbdCopy, context: Context<'a>) -> Result<Self, Failure> {
         let Medium::Mirrored { group, name, bytes, port } = &spec.backing.medium else {
             return Err(fatal(format!("the volume {} is not mirrored", spec.volume)));
@@ -104,7 +104,7 @@ impl<'a> Copy<'a> {
 
 impl Driver for DrbdCopy {
     fn start(&self, context: Context) -> Result<(), Failure> {
-        let copy = Copy::of(self, context)?;
+        let copy = LocalCopy::of(self, context)?;
         copy.prepare()?;
         if let Err(why) = copy.data.extend(copy.bytes) {
             context.log().note(cannot_grow(&why).summary);
@@ -114,7 +114,7 @@ impl Driver for DrbdCopy {
     }
 
     fn stop(&self, context: Context) -> Result<(), Failure> {
-        let device = Copy::of(self, context)?.device;
+        let device = LocalCopy::of(self, context)?.device;
         if device.status()?.is_none() {
             return Ok(());
         }
@@ -122,7 +122,7 @@ impl Driver for DrbdCopy {
     }
 
     fn confirm_stopped(&self, context: Context) -> Result<(), Failure> {
-        let copy = Copy::of(self, context)?;
+        let copy = LocalCopy::of(self, context)?;
         if copy.device.status()?.is_some() {
             return Err(Failure::new(format!("{} is still up", copy.device.path().display())));
         }
@@ -133,12 +133,12 @@ impl Driver for DrbdCopy {
     }
 
     fn probe(&self, context: Context) -> Result<Presence, Failure> {
-        Ok(Presence::of(Copy::of(self, context)?.device.status()?.is_some()))
+        Ok(Presence::of(LocalCopy::of(self, context)?.device.status()?.is_some()))
     }
 
     /// A copy that lags, or has lost its disk, is no reason to stop what runs on the device.
     fn check(&self, context: Context) -> Result<Presence, Failure> {
-        let copy = Copy::of(self, context)?;
+        let copy = LocalCopy::of(self, context)?;
         let Some(status) = copy.device.status()? else { return Ok(Presence::Absent(None)) };
         copy.device.report_best_effort(status);
         if let Err(why) = copy.stay_connected(status) {
@@ -148,7 +148,7 @@ impl Driver for DrbdCopy {
     }
 
     fn act(&self, context: Context) -> Result<(), Failure> {
-        let copy = Copy::of(self, context)?;
+        let copy = LocalCopy::of(self, context)?;
         match context.task.action {
             Action::Provision => copy.prepare(),
             Action::Reload => copy.data.extend(copy.bytes).map_err(|why| cannot_grow(&why)),

@@ -1,5 +1,7 @@
 //! Reads how a DRBD device stands, from what `drbdsetup events2 --now` prints.
 
+use drover_model::{CopiesSeen, CopyState};
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum DiskState {
     UpToDate,
@@ -7,7 +9,9 @@ pub enum DiskState {
     Outdated,
     /// New, or partway through a resync.
     Inconsistent,
-    /// Missing, unknown or changing.
+    /// It has failed, or was detached.
+    Missing,
+    /// Unknown or changing.
     #[default]
     Other,
 }
@@ -42,6 +46,15 @@ impl Status {
             peer_disk: field("peer-device", "peer-disk").map(DiskState::of).unwrap_or_default(),
         })
     }
+
+    pub fn copies(self) -> CopiesSeen {
+        CopiesSeen {
+            own: self.disk.copy_state(),
+            peer: self.peer_disk.copy_state(),
+            is_primary: self.is_primary,
+            is_held: self.is_suspended && self.is_primary && !self.is_connected,
+        }
+    }
 }
 
 impl DiskState {
@@ -50,7 +63,16 @@ impl DiskState {
             "UpToDate" => Self::UpToDate,
             "Outdated" => Self::Outdated,
             "Inconsistent" => Self::Inconsistent,
+            "Diskless" | "Failed" => Self::Missing,
             _ => Self::Other,
+        }
+    }
+
+    fn copy_state(self) -> CopyState {
+        match self {
+            Self::UpToDate => CopyState::UpToDate,
+            Self::Outdated | Self::Inconsistent | Self::Missing => CopyState::Behind,
+            Self::Other => CopyState::Unknown,
         }
     }
 }

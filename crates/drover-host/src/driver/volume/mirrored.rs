@@ -23,7 +23,7 @@ impl Mirrored<'_> {
     }
 
     /// Repeats the attempt until it works, since the peer may be about to connect or to be missed.
-    fn persist<T>(&self, attempt: impl Fn(Status) -> Result<T, Failure>) -> Result<T, Failure> {
+    fn retry<T>(&self, attempt: impl Fn(Status) -> Result<T, Failure>) -> Result<T, Failure> {
         let context = self.volume.context;
         // The rest of the time is for the last attempt, so that its failure is the one reported.
         let mut pace = context.deadline.at_most(context.deadline.left() * 3 / 4).pace();
@@ -76,7 +76,7 @@ impl Store for Mirrored<'_> {
             let why = "needs an address of its own on the pool's network";
             return Err(hard(format!("each of this host and {} {why}", mirror.peer)));
         }
-        self.persist(|status| self.begin(status))?;
+        self.retry(|status| self.begin(status))?;
         let path = self.device.path();
         if self.volume.is_on(&path)? {
             return Ok(());
@@ -91,7 +91,7 @@ impl Store for Mirrored<'_> {
     }
 
     fn claim(&self) -> Result<bool, Failure> {
-        self.persist(|status| self.promote(status))?;
+        self.retry(|status| self.promote(status))?;
         // Without a record, a failover before the next check would have to wait for this host.
         self.device.report_best_effort(self.status()?);
         self.volume.is_on(&self.device.path())
@@ -128,7 +128,7 @@ impl Store for Mirrored<'_> {
             if is_large_enough()? { Ok(()) } else { Err(Failure::new(why)) }
         };
         if self.volume.context.task.action == Action::Reload {
-            self.persist(attempt)
+            self.retry(attempt)
         } else {
             attempt(self.status()?)
         }
@@ -139,6 +139,6 @@ impl Store for Mirrored<'_> {
             return Ok(());
         }
         // udev may have the device open for a moment.
-        self.persist(|_| self.device.admin(&["secondary"]).map(drop))
+        self.retry(|_| self.device.admin(&["secondary"]).map(drop))
     }
 }

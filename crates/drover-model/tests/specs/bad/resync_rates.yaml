@@ -1,0 +1,3 @@
+- {kind: Pool, name: slow, drbd: vg0, resync_rate: 100}
+- {kind: Pool, name: fast, drbd: vg0, resync_rate: 5GiB}
+- {kind: Pool, name: plain, lvm: vg0, resync_rate: 50MiB}
