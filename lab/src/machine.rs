@@ -26,6 +26,10 @@ pub const PACKAGE: &str = "/var/tmp/drover-lab/drover.deb";
 const PROCESSOR: &str = "max,erms=off,fsrm=off,la57=off,smap=off";
 const KERNEL_LINE: &str =
     "root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 mitigations=off init_on_alloc=0";
+/// No test needs these units, and each would slow every boot.
+const NEEDLESS_UNITS: &str = "modprobe@{drm,efi_pstore,fuse}.service proc-sys-fs-binfmt_misc.automount \
+    {systemd-binfmt,systemd-networkd-persistent-storage,logd,netavark-dhcp-proxy}.service \
+    {dev-hugepages,sys-kernel-debug,sys-kernel-tracing}.mount";
 
 #[derive(Default)]
 pub(crate) struct Machine(Mutex<Option<Emulator>>);
@@ -126,6 +130,7 @@ impl Machine {
             udevadm settle
             mount {FOLDER} || {{ dmesg | tail; exit 1; }}
             cp -r {FOLDER}/ocf /usr/lib
+            systemctl mask --quiet --no-reload {NEEDLESS_UNITS}
             dpkg --install --path-exclude='/usr/share/*' {PACKAGE}
             sync",
             run("date +%s")
