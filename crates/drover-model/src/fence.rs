@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Driver, Failure, FenceDevice, FenceMethod, Resource, Value, digest};
+use crate::{Driver, Failure, FenceDevice, FenceMethod, Medium, Resource, Value, digest};
 
 /// Agents that report success and leave the host as it was.
 const INERT: [&str; 6] = [
@@ -118,7 +118,24 @@ impl FenceDevice {
     }
 
     pub fn kind(&self) -> FenceKind {
-        FenceKind::of(&self.agent)
+        if self.only_cuts_the_network() { FenceKind::Inert } else { FenceKind::of(&self.agent) }
+    }
+
+    /// Whether it is Azure's agent with `network-fencing`. That says "off" of a machine that still
+    /// writes to its disks, whatever value the option has.
+    pub(crate) fn only_cuts_the_network(&self) -> bool {
+        self.name() == "fence_azure_arm"
+            && self.params.keys().any(|key| key.replace('_', "-") == "network-fencing")
+    }
+
+    /// The key that the agent registers, as a disk tells keys apart, and the list of those disks.
+    pub(crate) fn reservation(&self) -> Option<(String, &str)> {
+        let text = |name| match self.params.get(name)? {
+            Value::Text(text) => Some(&**text),
+            _ => None,
+        };
+        let key: &str = text("key").filter(|_| self.is_opened_by_its_host())?;
+        Some((key.trim_start_matches('0').to_lowercase(), text("devices")?))
     }
 
     /// Whether the agent's `on` lets in only the host that runs it. Its `off` may let that in too.
@@ -151,10 +168,15 @@ impl FenceMethod {
 }
 
 impl Resource {
-    /// Whether the resource has an address that moves with it, as far as its spec shows.
-    pub fn holds_address(&self) -> bool {
+    /// Whether a host that is cut off from shared storage could still serve it, as far as its spec
+    /// shows. That is so of an address, and of a volume that is mirrored on the host's own disks.
+    pub fn needs_power_off(&self) -> bool {
         match &self.driver {
             Driver::Ip(_) => true,
+            Driver::Volume(volume) => volume
+                .backing
+                .as_ref()
+                .is_some_and(|backing| matches!(backing.medium, Medium::Mirrored { .. })),
             Driver::Ocf(ocf) => {
                 let name = ocf.agent.rsplit(':').next().unwrap_or_default();
                 ADDRESS_AGENTS.contains(&name)
@@ -170,7 +192,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::Spec;
+    use crate::{Spec, Specs};
 
     #[test]
     fn the_default_timeout_covers_a_cloud_and_the_agents_own_waits() {
@@ -196,7 +218,24 @@ mod tests {
             ping.clone(),
             json!({"all": [ping, {"agent": "fence_dummy"}]}),
             json!({"all": [ping, {"agent": "fence_ipmilan"}]}),
+            json!({"agent": "fence_azure_arm", "params": {"network_fencing": "0"}}),
+            json!({"agent": "fence_azure_arm", "params": {"msi": "1"}}),
         ];
-        assert_eq!(methods.map(validation_errors), [1, 1, 0]);
+        assert_eq!(methods.map(validation_errors), [1, 1, 0, 1, 0]);
+    }
+
+    #[test]
+    fn two_hosts_cannot_register_one_key_with_the_same_disks() {
+        let hosts = [("a1", "/dev/x"), ("a2", "/dev/x"), ("a1", "/dev/y"), ("0A1", "/dev/x")];
+        let host = |(number, (key, devices))| {
+            let method = json!({"agent": "fence_scsi", "params": {"key": key, "devices": devices}});
+            let host = json!({"kind": "Host", "name": format!("h{number}"), "fence": [method]});
+            serde_json::from_value::<Spec>(host).unwrap()
+        };
+        let specs: Specs = hosts.into_iter().enumerate().map(host).collect();
+        let errors = Vec::from_iter(specs.validation_errors().iter().map(ToString::to_string));
+        let expected = "host/h3: fence.0: h0 has the same `key`, so a fence would cut off both; \
+                        give each host a key of its own";
+        assert_eq!(errors, [expected]);
     }
 }

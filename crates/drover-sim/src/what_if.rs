@@ -175,13 +175,15 @@ pub fn what_if(subject: Subject, suppositions: Vec<Supposition>) -> Result<Forec
         let real = report.hosts.get(name).cloned().unwrap_or_default();
         let (hosts, state, reason) = match shown.get(name).filter(|_| !stale) {
             Some(shown) => {
-                let up = shown
-                    .instances
-                    .iter()
-                    .filter(|instance| instance.state == State::Up)
-                    .filter_map(|instance| instance.host.clone());
+                let up = shown.instances.iter().filter_map(|instance| {
+                    let host = instance.host.clone()?;
+                    // A degraded one may run whole, and only lack a copy of its data.
+                    let is_whole = instance.state == State::Degraded && real.contains(&host);
+                    (instance.state == State::Up || is_whole).then_some(host)
+                });
+                let up: Vec<_> = up.collect();
                 (
-                    if shown.state == State::Blocked { real } else { up.collect() },
+                    if shown.state == State::Blocked { real } else { up },
                     shown.state,
                     shown.reason.clone(),
                 )

@@ -300,8 +300,10 @@ pub fn await_fence(snapshot: Snapshot<'_>, host: &HostName, give_up_at: u32) -> 
             failed(format!("{}\n{}", failure.summary, failure.stderr).trim())
         }
         Some(fence) if !fence.cut_by.is_empty() && snapshot.power_methods(host).is_empty() => {
-            if snapshot.state.grants_on(host).any(|(_, grant)| grant.holds_address()) {
-                return failed("it is only cut off from its storage, which frees no address");
+            if snapshot.state.grants_on(host).any(|(_, grant)| grant.needs_power_off()) {
+                return failed(
+                    "it is only cut off from its storage, which frees no address or mirrored volume",
+                );
             }
             Progress::Done
         }

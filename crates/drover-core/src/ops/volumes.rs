@@ -26,6 +26,9 @@ pub fn plan_snapshot(
     let volume = specs.volumes.get(&id.volume);
     let volume = volume.ok_or_else(|| Error::not_found("volume", id.volume.as_str(), known))?;
     let origin = origin(specs, volume, id.instance)?;
+    if let (Origin::Image(_), SnapshotAction::Take { size: Some(_) }) = (&origin, action) {
+        return Err(refused("a clone of a file has no size to set").help("leave out `--size`"));
+    }
     let holder = snapshot.volume_snapshots().find(|(_, other)| other == id).map(|(host, _)| host);
     let host = match (action, holder) {
         (SnapshotAction::Take { .. }, None) => host_of_data(snapshot, id)?,

@@ -260,7 +260,7 @@ pub struct Invitation {
 impl Fence {
     /// Whether cutting the host off from storage is enough proof to release this grant.
     pub fn has_cut_off(&self, grant: &Grant) -> bool {
-        !self.cut_by.is_empty() && grant.epoch <= self.through && !grant.holds_address()
+        !self.cut_by.is_empty() && grant.epoch <= self.through && !grant.needs_power_off()
     }
 }
 

@@ -225,9 +225,9 @@ impl Grant {
         self.resolved.takeover.is_some()
     }
 
-    /// Whether a resource holds an address, which a host cut off from storage still answers on.
-    pub fn holds_address(&self) -> bool {
-        self.resolved.resources.iter().any(Resource::holds_address)
+    /// Whether it has a resource that a host cut off from shared storage could still serve.
+    pub fn needs_power_off(&self) -> bool {
+        self.resolved.resources.iter().any(Resource::needs_power_off)
     }
 }
 

@@ -226,7 +226,7 @@ pub enum Doubt {
     Lied(String),
     #[display("cannot be fenced, as its fence agent switches nothing")]
     Inert,
-    #[display("can only be cut off from its storage, which frees no address")]
+    #[display("can only be cut off from its storage, which frees no address or mirrored volume")]
     OnlyPath,
     #[display("cannot be cut off from its storage, as it has not been unfenced in this boot")]
     NotUnfenced,

@@ -153,7 +153,7 @@ fn unfenceable(snapshot: Snapshot<'_>, grant: &Grant, outlook: &Outlook) -> Opti
             snapshot.probe_failure(host, device).map(|why| failed_probe(host, &why))
         }
     };
-    let usable = snapshot.methods_for(host, grant.holds_address());
+    let usable = snapshot.methods_for(host, grant.needs_power_off());
     if usable.is_empty() && snapshot.lack_of_method(host) != Doubt::NoDevice {
         return Some(snapshot.why_unfenceable(host));
     }

@@ -94,7 +94,7 @@ impl Inspector<'_> {
                     grant.is_exclusive()
                         && grant.lease().is_none()
                         && !quorum::can_depose(&ServiceContext::of(snapshot, &id.service), grant)
-                        && snapshot.methods_for(host, grant.holds_address()).is_empty()
+                        && snapshot.methods_for(host, grant.needs_power_off()).is_empty()
                 })
         };
         if state.hosts().filter(|(_, member)| member.role != Role::Witness).nth(1).is_some() {

@@ -220,10 +220,10 @@ impl Procedure<'_, '_> {
         if fence.proof.is_some() {
             return self.after_proof(fence);
         } else if wanted {
-            let is_address = |id: &&InstanceId| {
-                snapshot.state.instances[*id].grant.as_ref().is_some_and(Grant::holds_address)
+            let needs_power_off = |id: &&InstanceId| {
+                snapshot.state.instances[*id].grant.as_ref().is_some_and(Grant::needs_power_off)
             };
-            self.attempt(&mut fence, asker.is_none() && unproved.iter().all(is_address));
+            self.attempt(&mut fence, asker.is_none() && unproved.iter().all(needs_power_off));
         } else if fence.attempts.is_empty()
             && snapshot.state.fences.get(host).is_none_or(|stored| stored.cut_by == fence.cut_by)
             && !snapshot.state.grants_on(host).any(|(_, grant)| fence.has_cut_off(grant))
@@ -401,8 +401,8 @@ impl Procedure<'_, '_> {
                     && attempts.any(|attempt| attempt.executor == *self.host)))
     }
 
-    fn attempt(&mut self, fence: &mut Fence, frees_address: bool) {
-        let mut methods = self.snapshot.methods_for(self.host, frees_address);
+    fn attempt(&mut self, fence: &mut Fence, needs_power_off: bool) {
+        let mut methods = self.snapshot.methods_for(self.host, needs_power_off);
         methods.retain(|index| !self.could_reopen(&self.snapshot.fence_methods(self.host)[*index]));
         // Whether another attempt is needed is known only once a successful one is stored.
         let busy = matches!(self.case.running, Some((_, None | Some(Ok(_)))));

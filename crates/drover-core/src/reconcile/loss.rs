@@ -100,7 +100,7 @@ fn fence_or_depose(context: &ServiceContext<'_>, grant: &Grant) -> Decision {
 
 pub fn fence(context: &ServiceContext<'_>, grant: &Grant) -> Decision {
     let host = &grant.host;
-    let methods = context.snapshot.methods_for(host, grant.holds_address()).len();
+    let methods = context.snapshot.methods_for(host, grant.needs_power_off()).len();
     let could_be_leased = grant.resolved.takeover == Some(Takeover::Lease)
         || context
             .snapshot

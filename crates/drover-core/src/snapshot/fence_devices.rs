@@ -33,15 +33,15 @@ impl<'a> Snapshot<'a> {
         self.methods_for(host, false)
     }
 
-    /// Like `power_methods`, but with `frees_address` it omits the methods that only cut off
+    /// Like `power_methods`, but with `needs_power_off` it omits the methods that only cut off
     /// storage.
-    pub fn methods_for(&self, host: &HostName, frees_address: bool) -> Vec<usize> {
+    pub fn methods_for(&self, host: &HostName, needs_power_off: bool) -> Vec<usize> {
         let cut_by = self.state.fences.get(host).map_or(&[][..], |fence| &fence.cut_by);
         let helps = |(_, method): &(usize, &FenceMethod)| {
             let is_spent = !cut_by.is_empty() && cut_by.contains(&describe(method));
             match method.kind() {
                 None => false,
-                Some(FenceKind::Path) if frees_address || !cut_by.is_empty() => false,
+                Some(FenceKind::Path) if needs_power_off || !cut_by.is_empty() => false,
                 Some(_) => !is_spent && self.distrust(host, method).is_none(),
             }
         };

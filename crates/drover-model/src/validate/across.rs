@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use super::{At, TOP, ValidationError, cycles};
 use crate::wording::{did_you_mean, quoted, suggest};
 use crate::{
-    Driver, FenceMethod, File, Filesystem, Group, Host, Part, Service, SharedMap, SpecId, Specs,
-    TEMPLATE_HELP, Topology, Value, try_template,
+    Driver, FenceDevice, FenceMethod, File, Filesystem, Group, Host, Part, Service, SharedMap,
+    SpecId, Specs, TEMPLATE_HELP, Topology, Value, try_template,
 };
 
 /// A suggestion reads every name, so only this many validation errors get one.
@@ -30,6 +30,7 @@ impl Specs {
             audit.level(&SpecId::Cluster, TOP.then(&"placement").then(&"survive"), level);
         }
         audit.racks();
+        audit.reservation_keys();
         self.hosts.values().for_each(|host| audit.fence_secrets(host));
         self.services.values().for_each(|service| audit.references(service));
         self.groups.values().for_each(|group| audit.members(group));
@@ -250,6 +251,25 @@ impl<'s> Audit<'s> {
                     format!("rack {rack} is in zone {zone} here, but in {other} for {first_host}"),
                     "rack names are unique in the cluster, so rename one".to_owned(),
                 );
+            }
+        }
+    }
+
+    fn reservation_keys(&mut self) {
+        let mut holders = HashMap::new();
+        for host in self.specs.hosts.values() {
+            for (index, method) in host.fence.iter().enumerate() {
+                for reservation in method.devices().iter().filter_map(FenceDevice::reservation) {
+                    let first = *holders.entry(reservation).or_insert(&host.name);
+                    if *first != host.name {
+                        self.add(
+                            &SpecId::Host(host.name.clone()),
+                            TOP.then(&"fence").then(&index),
+                            format!("{first} has the same `key`, so a fence would cut off both"),
+                            "give each host a key of its own".to_owned(),
+                        );
+                    }
+                }
             }
         }
     }

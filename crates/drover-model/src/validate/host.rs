@@ -32,7 +32,11 @@ pub(super) fn check(host: &Host, report: &mut Report) {
     let mut has_watchdog = false;
     for (index, method) in host.fence.iter().enumerate() {
         let at = fence.then(&index);
-        if method.kind() == Some(FenceKind::Inert) {
+        if method.devices().iter().any(FenceDevice::only_cuts_the_network) {
+            let message =
+                "with `network-fencing`, the agent says \"off\" of a machine that runs on";
+            report.add(at, message, "remove that option");
+        } else if method.kind() == Some(FenceKind::Inert) {
             let agents = crate::listed(method.devices().iter().map(FenceDevice::name));
             let help =
                 "use an agent that cuts the power, or list this one under `all` with such an agent";

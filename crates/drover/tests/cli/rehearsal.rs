@@ -37,6 +37,20 @@ fn what_if_on_files_says_where_services_end_up_and_what_stays_down() {
 }
 
 #[test]
+fn what_if_counts_a_service_that_only_lacks_a_copy_as_running() {
+    let site = Site::new();
+    let mirrored = "
+- {kind: Pool, name: pair, drbd: vg0}
+- {kind: Volume, name: data, pool: pair, size: 1GiB, port: 7789}
+- {kind: Service, name: a, placement: {hosts: [a, b]},
+   resources: [{name: data, volume: {name: data, mount: /srv}}]}";
+    site.write("fleet.yaml", &(FLEET.to_owned() + mirrored));
+    let service = &site.host("none").json("what-if -f fleet.yaml --lose a")["services"][0];
+    assert_eq!(json!([service["state"], service["hosts"]]), json!(["degraded", ["b"]]));
+    assert!(service["downtime_seconds"].as_f64() > Some(0.0), "{service}");
+}
+
+#[test]
 fn what_if_on_a_cluster_changes_nothing_and_fencing_mistakes_are_told() {
     let site = Site::new();
     let h1 = site.found("");

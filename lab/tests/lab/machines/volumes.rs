@@ -52,6 +52,10 @@ lab_test!(volumes_grow_in_use_and_keep_snapshots, 1, Machines, |lab| {
         assert!(free_mebibytes(host, &mount) > 64);
         assert_eq!(epoch(), before);
 
+        if pool == "files" {
+            let sized = host.try_run("drover volume snapshot image one --size 8MiB");
+            assert!(sized.stderr.contains("has no size to set"), "{sized}");
+        }
         host.run(&format!("echo old >{mount}/file; sync; drover volume snapshot {name} one"));
         host.run(&format!("echo new >{mount}/file; mount {snapshot} /mnt"));
         let grown = Cluster::try_apply(host, "", &volume(name, pool, "size: 128MiB"));
