@@ -1,6 +1,7 @@
 //! `status`, `check`, `doctor` and the events give one judgement of health.
 
-use std::fs;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
@@ -30,7 +31,8 @@ fn a_check_that_cannot_run_is_unknown_and_one_that_fails_is_down() {
     let resource = json!({"name": "main", "process": {"command": ["sleep", "1000"]}, "restarts": 0, "check": check});
     host.apply(&json!({"kind": "Service", "name": "db", "resources": [resource]}).to_string());
 
-    fs::remove_file(site.path("bin/probe")).unwrap();
+    // A shell that has started would fail on a script that is gone, and so fail the check.
+    fs::set_permissions(site.path("bin/probe"), Permissions::from_mode(0o644)).unwrap();
     until("it is unknown", || shown(&host)["state"] == "unknown");
     assert_eq!([&shown(&host)["availability"], &shown(&host)["trouble"]], ["unknown"; 2]);
     tells(&findings(&host, "services")[0], &["db is unknown", "cannot run"]);
