@@ -61,20 +61,41 @@ resources: [{{name: it, process: {{command: [{FOLDER}/bin/announce, front, '{{ho
     )
 }
 
-fn announced(verb: &str) -> Vec<String> {
-    let text = fs::read_to_string(format!("{FOLDER}/announced")).unwrap_or_default();
-    let names = text.lines().filter_map(|line| line.strip_prefix(verb)?.split_whitespace().next());
-    names.map(str::to_owned).collect()
+const TIERS: [&str; 3] = ["back", "middle", "front"];
+
+fn announced() -> String {
+    fs::read_to_string(format!("{FOLDER}/announced")).unwrap_or_default()
 }
 
-/// Waits until all is up again, checks that each stop so far was clean and in order, and returns the holder.
+fn stops() -> usize {
+    announced().matches("stop ").count()
+}
+
+/// Checks that all starts and stops so far were in order, and that no copy ended without its stop.
+#[track_caller]
+fn tiers_running() -> usize {
+    let log = announced();
+    let mut running: usize = 0;
+    for line in log.lines() {
+        let (verb, tier) = if line.starts_with("start") {
+            running += 1;
+            ("start", running - 1)
+        } else {
+            running = running.checked_sub(1).expect("only what has started can stop");
+            ("stop", running)
+        };
+        let is_due =
+            TIERS.get(tier).is_some_and(|tier| line.starts_with(&format!("{verb} {tier} ")));
+        assert!(is_due, "`{line}` is out of order in:\n{log}");
+    }
+    running
+}
+
+/// Waits until all is up again without a fence, and returns the holder.
 #[track_caller]
 fn settle(lab: &Lab) -> &Host {
     let (_, holder) = Cluster::of(lab).settle("front");
-    let stops = announced("stop");
-    assert_eq!(stops, ["front", "middle", "back"].repeat(stops.len() / 3));
-    wait_until("all have started", || announced("start").len() >= stops.len() + 3);
-    assert_eq!(announced("start").len(), stops.len() + 3, "a copy ended without its stop");
+    wait_until("all have started", || tiers_running() == TIERS.len());
     assert!(lab.hosts.iter().all(|host| lab.power.off_requests(host).is_empty()));
     holder
 }
@@ -106,7 +127,7 @@ lab_test!(an_upgrade_stops_nothing_and_shutdowns_stop_all_in_order, 3, Machines,
     let daemon = holder.pid_of("daemon");
     holder.run(&format!("dpkg --install --path-exclude='/usr/share/*' {PACKAGE}"));
     assert_ne!(holder.pid_of("daemon"), daemon);
-    assert_eq!((&settle(lab).name, announced("stop").len()), (&holder.name, 0));
+    assert_eq!((&settle(lab).name, stops()), (&holder.name, 0));
 
     reboot(holder);
     assert_ne!(settle(lab).name, holder.name);
@@ -120,19 +141,19 @@ lab_test!(each_host_reboots_and_then_they_shut_down_one_by_one, 3, Machines, |la
     start_three_tiers(lab);
     for host in &lab.hosts {
         let held = settle(lab).name == host.name;
-        let stops = announced("stop").len();
+        let before = stops();
         reboot(host);
         assert_ne!(settle(lab).name, host.name);
-        assert_eq!(announced("stop").len() - stops, if held { 3 } else { 0 });
+        assert_eq!(stops() - before, if held { 3 } else { 0 });
     }
 
-    // The services flee twice, and their last host has to stop them without a quorum.
+    // The services flee twice, and their last host stops what has reached it without a quorum.
     let first = settle(lab);
     shut_down(first);
     let second = Cluster::of(lab).wait_for_takeover("front", first);
     shut_down(second);
     lab.hosts.iter().filter(|host| host.is_on()).for_each(|host| shut_down(host));
-    assert_eq!(announced("start").len(), announced("stop").len());
+    assert_eq!(tiers_running(), 0);
     on_all(lab, Host::power_on);
     settle(lab);
 });
