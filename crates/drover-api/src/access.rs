@@ -8,10 +8,14 @@ use serde::{Deserialize, Serialize};
 pub const ACCESS: &str = "/v1/access";
 pub const REVOKE: &str = "/v1/access/revoke";
 pub const WHO_AM_I: &str = "/v1/access/self";
+pub const PIN: &str = "/v1/access/pin";
 pub const LINK: &str = "/v1/ui/link";
 pub const SESSION: &str = "/v1/ui/session";
 pub const SIGN_IN: &str = "/v1/ui/sign-in";
 pub const SIGN_OUT: &str = "/v1/ui/sign-out";
+pub const OIDC: &str = "/v1/oidc";
+pub const OIDC_BEGIN: &str = "/v1/oidc/begin";
+pub const OIDC_FINISH: &str = "/v1/oidc/finish";
 pub const AUDIT: &str = "/v1/audit";
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -91,4 +95,42 @@ pub struct AuditEntry {
     pub what: String,
     /// That of HTTP.
     pub status: u16,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct OidcBeginning {
+    /// Where the provider is to send the browser back to. It must know this URL.
+    pub redirect_uri: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct OidcChallenge {
+    /// Where to send the browser.
+    pub url: String,
+    /// The browser must come back with this as its `state`.
+    pub state: String,
+    /// To be kept secret until the sign-in is finished.
+    pub verifier: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct OidcEnding {
+    pub redirect_uri: String,
+    /// What the browser came back with.
+    pub code: String,
+    pub verifier: String,
+    /// Gives a session on this host, which signing out ends. Otherwise the token works on all.
+    #[serde(default)]
+    pub session: bool,
+}
+
+/// What a client needs to reach the cluster.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ClusterAddress {
+    /// The control hosts, as `HOST:PORT`.
+    pub servers: Vec<String>,
+    /// The digest of the cluster's CA.
+    pub pin: String,
 }

@@ -9,6 +9,7 @@ mod checkups;
 mod client;
 mod comma_list;
 mod endpoints;
+mod instances;
 mod overview;
 mod pool;
 mod questions;
@@ -20,8 +21,9 @@ mod upgrade;
 use std::collections::BTreeSet;
 
 use drover_model::{
-    Engine, HostName, JobId, ReservationKey, ResourceName, Role, ServiceName, Span,
+    Engine, HostName, JobId, ReservationKey, ResourceName, Role, ServiceName, Span, Time,
 };
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +34,7 @@ pub use checkups::*;
 pub use client::{Client, Remote};
 pub use comma_list::{comma_list, parse_comma_list};
 pub use endpoints::*;
+pub use instances::*;
 pub use overview::*;
 pub use pool::Pool;
 pub use questions::*;
@@ -130,12 +133,22 @@ pub struct LogQuery {
     /// The `cursor` of an earlier answer, to go on from there.
     #[serde(default)]
     pub cursor: String,
+    /// Starts at this time, and not `lines` from the end.
+    #[schemars(with = "Option<Time>")]
+    pub since: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Logs {
     pub lines: Vec<(ResourceName, String)>,
+    /// When each of the lines was written, to about a quarter of a second.
+    #[serde(default)]
+    #[schemars(with = "Vec<Time>")]
+    pub times: Vec<Timestamp>,
     pub cursor: String,
+    /// The cursor has not reached the end.
+    #[serde(default)]
+    pub more: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

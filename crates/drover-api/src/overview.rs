@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use drover_model::{
-    Event, Frozen, HostName, HostStatus, Job, JobOptions, Labels, ServiceName, ServiceStatus, Spec,
-    SpecId, State,
+    Event, Frozen, HostName, HostStatus, Job, JobOptions, Labels, Owner, SecretName, ServiceName,
+    ServiceStatus, Spec, SpecId, State, Time,
 };
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +15,9 @@ pub const SERVICES: &str = "/v1/services";
 pub const SPEC: &str = "/v1/spec";
 pub const APPLY: &str = "/v1/apply";
 pub const INCIDENTS: &str = "/v1/incidents";
+pub const INCIDENT_GROUPS: &str = "/v1/incidents/groups";
+pub const OWNERS: &str = "/v1/owners";
+pub const SECRETS: &str = "/v1/secrets";
 pub const STREAM: &str = "/v1/events/stream";
 pub const DOCTOR: &str = "/v1/doctor";
 pub const CEPH: &str = "/v1/ceph";
@@ -57,7 +61,7 @@ impl Within {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Page {
-    /// Only those whose name, state or host has this text.
+    /// Only those whose name, state or host has each of these words.
     pub search: Option<String>,
     /// Skip so many. With a negative number, give only the last so many.
     pub offset: Option<i64>,
@@ -82,7 +86,12 @@ impl Page {
 
     pub fn of<T>(&self, stale: bool, mut all: Vec<T>, words: impl Fn(&T) -> String) -> Listed<T> {
         if let Some(search) = self.search.as_ref().map(|search| search.to_lowercase()) {
-            all.retain(|entry| words(entry).to_lowercase().contains(&search));
+            all.retain(|entry| {
+                let text = words(entry).to_lowercase();
+                search.split_inclusive(' ').all(|word| {
+                    text.contains(if word.starts_with('@') { word } else { word.trim() })
+                })
+            });
         }
         let total = all.len();
         let skipped = self.skipped(total);
@@ -166,4 +175,35 @@ pub struct Titled<T> {
 pub struct Cursor {
     /// The id of the last event that was seen. `Last-Event-ID` does the same. The default is now.
     pub after: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct IncidentQuery {
+    pub service: Option<ServiceName>,
+    /// Only those that were not over by this time.
+    #[schemars(with = "Option<Time>")]
+    pub since: Option<Timestamp>,
+    /// Only those that are not over.
+    #[serde(default)]
+    pub open: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct OwnerQuery {
+    /// Only this owner's specs.
+    pub owner: Option<Owner>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Owned {
+    pub spec: SpecId,
+    pub owner: Owner,
+}
+
+/// A Secret without its values.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct SecretOutline {
+    pub name: SecretName,
+    pub keys: Vec<String>,
+    pub used_by: Vec<ServiceName>,
 }

@@ -69,7 +69,7 @@ impl Asker<'_> {
             other => other.namespace() == Some(NAMESPACE),
         };
         match operation {
-            Operation::Apply { specs } => {
+            Operation::Apply { specs, ownership: None } => {
                 specs.iter().all(|spec| matches!(spec, Spec::Host(_)) || is_ours(&spec.id()))
             }
             Operation::Delete { .. }

@@ -156,7 +156,7 @@ impl Drover {
     }
 
     pub(crate) fn store(&self, specs: Vec<Spec>) -> Result {
-        self.submit(Operation::Apply { specs })
+        self.submit(Operation::apply(specs))
     }
 
     pub(crate) fn wait_for(&self, operation: Operation) -> Result {

@@ -2,7 +2,7 @@
 
 use drover_import::cephadm::Documents;
 use drover_model::{
-    Disk, ErrorKind, Host, HostState, Operation, Source, Specs, load, load_with, to_yaml,
+    Disk, ErrorKind, Host, HostState, Operation, Source, Specs, load, load_foreign, to_yaml,
 };
 use serde_json::json;
 
@@ -57,7 +57,8 @@ fn host<'a>(state: &'a mut CephState, name: &str) -> &'a mut Member {
 
 fn read(text: &str) -> Result<Documents, String> {
     let mut documents = Documents::default();
-    let loaded = load_with(&[Source { name: "s.yaml".into(), bytes: text.into() }], &mut documents);
+    let loaded =
+        load_foreign(&[Source { name: "s.yaml".into(), bytes: text.into() }], &mut documents);
     loaded.map(|_| documents).map_err(|all| all.iter().map(ToString::to_string).collect())
 }
 

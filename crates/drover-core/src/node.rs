@@ -72,6 +72,11 @@ impl Node {
     }
 
     /// The error that this host's store gave, if it is refusing writes.
+    /// For each resource that this host is to run, a check of it and its instance's restarts.
+    pub fn checks_of(&self, only: Option<&ServiceName>) -> Vec<(drover_model::Task, u32)> {
+        self.agent.checks_of(only)
+    }
+
     pub fn store_refusal(&self) -> Option<Error> {
         self.control.as_ref()?.store_refusal()
     }

@@ -9,6 +9,7 @@ mod discovery;
 mod errors;
 mod guard;
 mod http;
+mod identity;
 mod inbox;
 mod links;
 mod local;

@@ -27,6 +27,7 @@ mod resource;
 mod snapshot;
 pub mod ssh;
 mod watchdog;
+mod web;
 
 pub use checkup::{CHECKING, PREPARING, check_up, has_systemd, summary};
 pub use clock::uptime;
@@ -39,6 +40,7 @@ pub use fence::{open_paths, probe_power, switch_power};
 pub use health::check_host;
 pub use install::{INSTALLED_PROGRAM, Installation, packaged_program};
 pub use invoke::invoke;
+pub use os::interactive::{Interactive, Printed};
 pub use os::kill::{kill_descendants, reap_inherited};
 pub use os::launch::{clean_command, detach, find_program, is_installed, tie};
 pub use os::memory::{
@@ -46,9 +48,10 @@ pub use os::memory::{
 };
 pub use os::process::protect_parent;
 pub use os::scope::ensure_scope;
-pub use resource::{Drivers, Log, Site};
+pub use resource::{Drivers, Log, LogTimes, Site};
 pub use snapshot::perform_snapshot;
 pub use watchdog::WatchdogDevice;
+pub use web::trusting;
 
 /// What the fuzzer needs to reach the readers of the system's texts.
 pub mod readers {

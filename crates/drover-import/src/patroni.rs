@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use drover_model::{Dialect, Error, ErrorKind, Foreign, Postgres, Source, load_with};
+use drover_model::{Dialect, Error, ErrorKind, Foreign, Postgres, Source, load_foreign};
 use serde_json::{Value as Json, json};
 
 use crate::{Draft, Imported, entries, is_true, items, text};
@@ -49,7 +49,7 @@ impl Dialect for Member {
 impl Member {
     fn of(source: &Source) -> Result<Self, Error> {
         let mut member = Self::default();
-        let loaded = load_with(std::slice::from_ref(source), &mut member);
+        let loaded = load_foreign(std::slice::from_ref(source), &mut member);
         match loaded {
             Err(problems)
                 if !member.document.is_null()

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use drover_model::{Dialect, Error, ErrorKind, Foreign, Source, load_with};
+use drover_model::{Dialect, Error, ErrorKind, Foreign, Source, load_foreign};
 use serde_json::{Value as Json, json};
 
 use crate::{Draft, Imported, add_to, entries, items, plain_name, text};
@@ -175,7 +175,7 @@ impl Heat<'_> {
         for marker in ["resources", "type", "parameters"] {
             let mut found = Found(marker, None);
             let problems =
-                load_with(std::slice::from_ref(source), &mut found).err().unwrap_or_default();
+                load_foreign(std::slice::from_ref(source), &mut found).err().unwrap_or_default();
             match found.1 {
                 Some(parsed)
                     if problems.is_empty()

@@ -11,18 +11,21 @@ use serde_json::{Value as Json, json};
 
 use crate::{
     Driver, Error, ErrorKind, Job, JobId, Namespace, Operation, OperationInfo, Request, Resource,
-    Right, Service, Spec, SpecId, Specs, Value, word,
+    Right, Service, ServiceName, Spec, SpecId, Specs, Value, word,
 };
 
 /// The spec keys that give a service no control over its host. `*` matches any key or item.
-const HARMLESS: &str = "name topology replicas start_batch orchestrate disabled size needs placement \
-    evictable redundant rollout clear_when_up endpoint takeover references status after outlives children \
+const HARMLESS: &str = "name original_name topology replicas start_batch orchestrate disabled size needs placement \
+    evictable redundant rollout clear_when_up endpoint takeover references maintenance_windows status after outlives children \
     resources.*.{name,restarts,optional,unmonitored,disabled,timeout,limits} \
-    resources.*.check.{interval,timeout,failures,tcp,http} \
+    resources.*.check.{interval,timeout,failures,tcp,http,verify} \
     resources.*.process.{command,env,user,stop_signal,reload_signal,log} \
     resources.*.container.{image,command,env,user,dir,stop_signal,reload_signal,log}";
 /// A container's secret passes through the environment of its engine, which runs as root.
 const SECRET_ENDINGS: [&str; 4] = ["_PASSWORD", "_TOKEN", "_SECRET", "_KEY"];
+
+/// Write access to these namespaces is enough to run anything.
+const RESERVED: [&str; 2] = ["drover", "ceph"];
 
 /// Each may do all that those before it may.
 #[derive(
@@ -40,6 +43,7 @@ pub enum Access {
 pub struct Rights {
     /// The role in the whole cluster.
     pub cluster: Option<Access>,
+    /// The role in each of some namespaces.
     pub namespaces: BTreeMap<Namespace, Access>,
     /// The account as which the processes in its specs may run.
     pub user: Option<String>,
@@ -76,6 +80,25 @@ fn stray_key(value: &Json, path: &str) -> Option<String> {
 impl Rights {
     pub fn everything() -> Self {
         Self { cluster: Some(Access::Admin), ..Self::default() }
+    }
+
+    /// Why these rights cannot be given out, if they cannot.
+    pub fn flaw(&self) -> Option<&'static str> {
+        let is_reserved = |(namespace, role): (&Namespace, &Access)| {
+            *role == Access::Admin && RESERVED.contains(&namespace.as_str())
+        };
+        let is_unfit = |user: &str| {
+            user == "root" || !user.starts_with(char::is_alphabetic) || user.contains([':', '{'])
+        };
+        if self.cluster.is_none() && self.namespaces.is_empty() {
+            Some("it needs a role")
+        } else if !self.root && self.namespaces.iter().any(is_reserved) {
+            Some("an admin of `drover` or `ceph` can become root, and so needs `root`")
+        } else if self.user.as_deref().is_some_and(is_unfit) {
+            Some("name an account other than root, by its name alone")
+        } else {
+            None
+        }
     }
 
     pub fn at_most(mut self, role: Access) -> Self {
@@ -126,7 +149,7 @@ impl Rights {
         };
         match operation {
             _ if self.need(Access::Admin, None).is_ok() => Ok(()),
-            Operation::Apply { specs: written } => {
+            Operation::Apply { specs: written, .. } => {
                 by_operation_info()?;
                 written.iter().try_for_each(|spec| self.may_write(spec, specs))
             }
@@ -141,6 +164,33 @@ impl Rights {
                 self.permit(asked, specs, job)
             }
             _ => by_operation_info(),
+        }
+    }
+
+    /// Whether a plan of the operation would show only what these rights may see.
+    pub fn may_preview(&self, operation: &Operation) -> bool {
+        let Operation::Apply { specs, .. } = operation else { return false };
+        let mut concerned = operation.objects();
+        for spec in specs {
+            if let Spec::Service(service) = spec {
+                concerned.extend(service.inputs());
+                concerned.extend(service.parents().chain(&service.children).map(SpecId::from));
+            }
+        }
+        self.need_over(Access::Viewer, &concerned).is_ok()
+    }
+
+    /// Fails unless these rights could have written the resource, and so run anything in its place.
+    pub fn may_enter(&self, service: &ServiceName, resource: &Resource) -> Result<(), Error> {
+        self.need(Access::Admin, SpecId::from(service).namespace())?;
+        let spec =
+            Service { resources: vec![resource.clone()].into(), ..Service::named(service.clone()) };
+        let is_free = self.root || self.cluster == Some(Access::Admin);
+        match self.overreach(&spec).filter(|_| !is_free) {
+            Some(why) => {
+                Err(denied(format!("this token may not run commands in {service}: {why}")))
+            }
+            None => Ok(()),
         }
     }
 
@@ -165,10 +215,11 @@ impl Rights {
                 let mut values = specs
                     .fence_devices()
                     .flat_map(|device| device.params.values())
-                    .chain(specs.hooks.values().flat_map(|hook| &hook.url));
+                    .chain(specs.hooks.values().flat_map(|hook| &hook.url))
+                    .chain(specs.cluster.oidc.iter().flat_map(|oidc| &oidc.client_secret));
                 let other = values
                     .any(|value| value.origin().as_ref() == Some(&id))
-                    .then(|| "a host or a hook uses it".into());
+                    .then(|| "a host or a hook uses it, or sign-in does".into());
                 service
                     .map(|service| {
                         format!("{}, which this token could not write, uses it", service.name)
@@ -250,8 +301,7 @@ mod tests {
 {kind: Host, name: h1, fence: [{agent: fence_x, params: {password: {secret: shop/bmc/p}}}]}";
         let stored: Specs = specs(stored).into_iter().collect();
         let refusal = |rights: &Rights, text: &str| {
-            let verdict =
-                rights.permit(&Operation::Apply { specs: specs(text) }, &stored, &|_| None);
+            let verdict = rights.permit(&Operation::apply(specs(text)), &stored, &|_| None);
             verdict.err().map(|error| error.message).unwrap_or_default()
         };
         let service = |keys: &str| format!("{{kind: Service, name: shop/web, {keys}}}");

@@ -92,7 +92,7 @@ impl Operation {
         use Operation::*;
         let known = LazyCell::new(known);
         match self {
-            Apply { specs } | Planner(Bookkeeping::Reserve { specs, .. }) => {
+            Apply { specs, .. } | Planner(Bookkeeping::Reserve { specs, .. }) => {
                 let names_a_host = specs.iter_mut().any(|spec| match spec {
                     Spec::Service(service) => service.hosts_mut().next().is_some(),
                     other => matches!(other, Spec::Host(_)),

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Amounts, Change, Claim, Error, HookPhase, HostName, Lock, LockSet, Operation, OperationKind,
-    QueueState, RollState, ServiceName, SpecId, Step, Time, is_default,
+    QueueState, RollState, ServiceName, Span, SpecId, Step, Time, is_default,
 };
 
 const KEPT_NOTES: usize = 100;
@@ -41,6 +41,23 @@ pub struct JobOptions {
     /// Hooks and `ok_to_stop` commands are told so, and Ceph's gate then lets the job pass.
     #[serde(skip_serializing_if = "is_default")]
     pub accept_risk: bool,
+    /// It starts no earlier than this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Time>")]
+    pub at: Option<Timestamp>,
+    /// It starts only while a maintenance window is open.
+    #[serde(skip_serializing_if = "is_default")]
+    pub in_window: bool,
+    /// It fails if it still waits for its locks this long after it was due.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lock_timeout: Option<Span>,
+}
+
+impl JobOptions {
+    /// Whether the job is to wait for a time.
+    pub fn is_deferred(&self) -> bool {
+        self.at.is_some() || self.in_window
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

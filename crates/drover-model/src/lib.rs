@@ -6,6 +6,7 @@ mod attribute;
 mod checkup;
 mod code;
 mod counter;
+mod diff;
 mod disk;
 mod doctor;
 mod driver;
@@ -27,11 +28,13 @@ mod lock;
 mod mask;
 mod mirror;
 mod name;
+mod oidc;
 mod operation;
 mod placement;
 mod procedure;
 mod read;
 mod reason;
+mod rename;
 mod render;
 mod replication;
 mod resource;
@@ -48,10 +51,12 @@ mod submission;
 mod task;
 mod text;
 mod unit;
+mod usage;
 mod validate;
 mod value;
 mod view;
 mod volume;
+mod window;
 mod wording;
 mod write;
 
@@ -59,6 +64,7 @@ pub use adoption::*;
 pub use attribute::*;
 pub use checkup::*;
 pub use counter::{Epoch, Incarnation, ProbeRound, Serial};
+pub use diff::FieldChange;
 pub use disk::*;
 pub use doctor::*;
 pub use driver::*;
@@ -78,11 +84,13 @@ pub use lock::*;
 pub use mask::{CUT, Mask};
 pub use mirror::*;
 pub use name::*;
+pub use oidc::{Oidc, is_private_url};
 pub use operation::*;
 pub use placement::*;
 pub use procedure::*;
 pub use read::{
-    Diagnostic, Dialect, Excerpt, Foreign, Loaded, MAX_FILE_BYTES, Source, load, load_with,
+    Diagnostic, Dialect, Excerpt, Foreign, Loaded, MAX_FILE_BYTES, Source, Variables,
+    escape_variables, load, load_foreign, load_with,
 };
 pub use reason::ReasonCode;
 pub use replication::*;
@@ -100,14 +108,16 @@ pub use validate::ValidationError;
 
 pub use access::{Access, Rights};
 pub use host_task::*;
-pub use incident::{Incident, Phase, incidents};
+pub use incident::*;
 pub use schema::{Time, spec_schema};
 pub use task::*;
 pub use text::Text;
 pub use unit::{Amount, Span};
+pub use usage::*;
 pub use value::*;
 pub use view::*;
 pub use volume::*;
+pub use window::Window;
 pub use wording::{printable, suggest};
 pub use write::{to_yaml, value_to_yaml};
 

@@ -71,6 +71,7 @@ name!(
 );
 name!(GroupName, "group name", 1..=1);
 name!(SizeName, "size name", 1..=1);
+name!(Owner, "owner", 1..=1);
 name!(HookName, "hook name", 1..=1);
 name!(CheckName, "check name", 1..=1);
 name!(

@@ -23,6 +23,8 @@ pub use kind::{OperationKind, hooked_operations};
 pub enum Operation {
     Apply {
         specs: Vec<Spec>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        ownership: Option<Ownership>,
     },
     Delete {
         specs: Vec<SpecId>,
@@ -37,6 +39,10 @@ pub enum Operation {
     Start {
         service: ServiceName,
     },
+    /// A start that fails is left as it is, until the service is stopped or cleared.
+    StartToInspect {
+        service: ServiceName,
+    },
     Stop {
         service: ServiceName,
     },
@@ -47,12 +53,21 @@ pub enum Operation {
     Restart {
         service: ServiceName,
     },
+    RestartInstance {
+        service: ServiceName,
+        instance: u32,
+    },
     /// Acts on one resource, in every instance unless one is named.
     Resource {
         service: ServiceName,
         #[serde(default)]
         instance: Option<u32>,
         ask: Ask,
+    },
+    /// Gives a service another name in its namespace, and stops nothing.
+    Rename {
+        service: ServiceName,
+        to: ServiceName,
     },
     Provision {
         service: ServiceName,
@@ -237,17 +252,20 @@ pub enum Operation {
 
 operations! {
     // operation => its kind, the specs that it concerns, its locks, who may ask;
-    Apply { specs } => SpecApply, specs, Edit(specs), ItsAdmin;
+    Apply { specs, ownership }
+        => SpecApply, specs.iter().map(Spec::id).chain(ownership.iter().flat_map(|owned| owned.prune.clone())), Edit(specs), ItsAdmin;
     Delete { specs } => SpecDelete, specs, Edit(&[]), ItsAdmin;
 
     Scale { service, purge: true, .. } => ServiceScale, [service], Edit(&[]), ItsAdmin;
     Scale { service, .. } => ServiceScale, [service], Edit(&[]), ItsOperator;
-    Start { service } => ServiceStart, [service], Objects, ItsOperator;
+    Start { service } | StartToInspect { service } => ServiceStart, [service], Objects, ItsOperator;
     Stop { service } => ServiceStop, [service], WithDependents, ItsOperator;
     Shutdown { service } => ServiceShutdown, [service], WithDependents, ItsOperator;
-    Restart { service } => ServiceRestart, [service], Objects, ItsOperator;
+    Restart { service } | RestartInstance { service, .. }
+        => ServiceRestart, [service], Objects, ItsOperator;
     Resource { service, ask: Ask::Notify(_) | Ask::Reseed(_), .. } => ServiceResource, [service], Objects, Admin;
     Resource { service, .. } => ServiceResource, [service], Objects, ItsOperator;
+    Rename { service, to } => ServiceRename, [service, to], Edit(&[]), ItsAdmin;
     Reseed { service, .. } => ServiceReseed, [service], Objects, ItsAdmin;
     Provision { service } => ServiceProvision, [service], WithParents, ItsOperator;
     Unprovision { services } => ServiceUnprovision, services, Objects, ItsAdmin;

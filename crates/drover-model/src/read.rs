@@ -1,7 +1,7 @@
 //! Reads spec files: either every spec in them, or everything that is wrong with them.
 //!
-//! A file is decoded and split into documents. Each is parsed into a tree, conformed to its kind,
-//! deserialized, and validated.
+//! A file is decoded and split into documents. Each is parsed into a tree, given its variables,
+//! conformed to its kind, deserialized, and validated.
 //!
 //! Only one spec's tree exists at a time. `conform` follows the schema derived from the spec
 //! types, so a new key or kind needs no code here. No input causes a panic.
@@ -17,6 +17,7 @@ mod kind;
 mod outline;
 mod shape;
 pub(crate) mod tree;
+mod variables;
 mod yaml;
 
 use std::collections::HashMap;
@@ -27,6 +28,8 @@ use self::file::File;
 pub use self::foreign::{Dialect, Foreign};
 use self::outline::Outline;
 use self::tree::{Budget, MAX_PROBLEMS, Node, Position, Problem};
+use self::variables::{Filler, has_variables};
+pub use self::variables::{Variables, escape_variables};
 use crate::validate::cycles;
 use crate::{Spec, SpecId, ValidationError};
 
@@ -57,17 +60,33 @@ struct Origin {
 /// Reads all the sources as one set. References to specs outside it are not errors here:
 /// [`crate::Specs::validation_errors`] checks them, together with the rest of the cluster.
 pub fn load(sources: &[Source]) -> Result<Loaded, Vec<Diagnostic>> {
-    read(sources, None)
+    read(sources, Some(&Variables::default()), None)
 }
 
-/// Like [`load`], but hands each document in another tool's format to `dialect`.
-pub fn load_with(sources: &[Source], dialect: &mut dyn Dialect) -> Result<Loaded, Vec<Diagnostic>> {
-    read(sources, Some(dialect))
+/// Like [`load`], but fills in these variables, and hands each document of another tool to `dialect`.
+pub fn load_with(
+    sources: &[Source],
+    variables: &Variables,
+    dialect: &mut dyn Dialect,
+) -> Result<Loaded, Vec<Diagnostic>> {
+    read(sources, Some(variables), Some(dialect))
 }
 
-fn read(sources: &[Source], dialect: Option<&mut dyn Dialect>) -> Result<Loaded, Vec<Diagnostic>> {
+/// Reads another tool's own files, in which nothing is a variable of Drover's.
+pub fn load_foreign(
+    sources: &[Source],
+    dialect: &mut dyn Dialect,
+) -> Result<Loaded, Vec<Diagnostic>> {
+    read(sources, None, Some(dialect))
+}
+
+fn read(
+    sources: &[Source],
+    variables: Option<&Variables>,
+    dialect: Option<&mut dyn Dialect>,
+) -> Result<Loaded, Vec<Diagnostic>> {
     let mut reader = Reader { dialect, ..Reader::default() };
-    sources.iter().for_each(|source| reader.read_file(source));
+    sources.iter().for_each(|source| reader.read_file(source, variables));
     reader.find_cycles();
     reader.finish()
 }
@@ -111,7 +130,7 @@ impl Reader<'_> {
         self.unlisted.is_some_and(|(.., count)| MAX_DIAGNOSTICS + count >= MAX_PROBLEMS)
     }
 
-    fn read_file(&mut self, source: &Source) {
+    fn read_file(&mut self, source: &Source, variables: Option<&Variables>) {
         let file = self.loaded.files.len();
         self.loaded.files.push(File::new(&source.name));
         let text = match decode::decode(&source.bytes) {
@@ -119,6 +138,7 @@ impl Reader<'_> {
             Err(problem) => return self.report(file, problem),
         };
         let mut budget = Budget::default();
+        let mut filler = variables.map(Filler::new);
         for document in document::split(&text) {
             if self.has_given_up() {
                 break;
@@ -127,6 +147,16 @@ impl Reader<'_> {
             }
             document.parse(&mut budget, &mut |tree| {
                 match tree {
+                    Ok(tree)
+                        if let Some(filler) = filler.as_mut().filter(|_| has_variables(&tree)) =>
+                    {
+                        match filler.spec(&tree) {
+                            Ok(tree) => self.read_spec(file, &tree),
+                            Err(all) => {
+                                all.into_iter().for_each(|problem| self.report(file, problem))
+                            }
+                        }
+                    }
                     Ok(tree) => self.read_spec(file, &tree),
                     Err(problem) => self.report(file, problem),
                 }

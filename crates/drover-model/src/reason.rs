@@ -44,6 +44,7 @@ pub enum ReasonCode {
     HostCordoned,
     HostSilent,
     HostUnheard,
+    KeptForInspection,
     LastCopyMissing,
     Misplaced,
     NoCompleteCopy,

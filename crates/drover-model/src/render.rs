@@ -40,7 +40,7 @@ impl Specs {
                 "address" => {
                     address.map_or("127.0.0.1".into(), |address| address.to_string().into())
                 }
-                "service" => service.name.split().1.into(),
+                "service" => service.name_on_hosts().split().1.into(),
                 "namespace" => service.name.split().0.into(),
                 "instance" => instance.number.to_string().into(),
                 _ => label(name.strip_prefix("label.")?).map_or("", String::as_str).into(),

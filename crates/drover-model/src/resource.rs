@@ -250,16 +250,37 @@ pub struct Check {
     /// `host:port` that accepts a connection.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tcp: Option<String>,
-    /// An `http://` URL that answers 2xx or 3xx.
+    /// An `http://` or `https://` URL that answers 2xx or 3xx.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub http: Option<String>,
+    /// For `https://`, a PEM file with the CAs to trust. The default is the system's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ca: Option<PathBuf>,
+    /// With false, any certificate passes, as for a server that is reached by its address.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verify: Option<bool>,
+}
+
+impl Check {
+    pub fn is_https(&self) -> bool {
+        self.http.as_ref().is_some_and(|url| url.starts_with("https://"))
+    }
 }
 
 impl Default for Check {
     fn default() -> Self {
         let interval = Span::seconds(5);
         let timeout = Span::seconds(20);
-        Self { interval, timeout, failures: 2, exec: None, tcp: None, http: None }
+        Self {
+            interval,
+            timeout,
+            failures: 2,
+            exec: None,
+            tcp: None,
+            http: None,
+            ca: None,
+            verify: None,
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::unit::as_text;
 use crate::{
     Amounts, EndpointSpec, GroupName, HostName, Labels, Machine, Placement, Resource, Rollout,
-    SecretName, ServiceName, Shared, SizeName, is_default,
+    SecretName, ServiceName, Shared, SizeName, Window, is_default,
 };
 
 /// Resources that run together on a host, as one or more instances.
@@ -19,6 +19,9 @@ use crate::{
 pub struct Service {
     /// `NAME`, or `NAMESPACE/NAME`.
     pub name: ServiceName,
+    /// `drover rename` writes this, and `apply` keeps it. Hosts go on using it, as in `{service}`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub original_name: Option<ServiceName>,
     /// One instance that never runs twice, replicas, one on every host, or replicas with a primary.
     #[serde(default, skip_serializing_if = "is_default")]
     pub topology: Topology,
@@ -75,6 +78,9 @@ pub struct Service {
     /// How a change reaches its instances.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rollout: Shared<Rollout>,
+    /// When Drover may move it by itself while it is healthy. The default is the Cluster's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub maintenance_windows: Vec<Window>,
     /// A command that must exit 0, on an instance's host, before a rollout or a reboot stops it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ok_to_stop: Option<Vec<String>>,
@@ -263,6 +269,7 @@ impl Service {
     pub fn named(name: ServiceName) -> Self {
         Self {
             name,
+            original_name: None,
             topology: Topology::Failover,
             replicas: None,
             size: None,
@@ -285,6 +292,7 @@ impl Service {
             stop_failure: StopFailure::default(),
             endpoint: None,
             rollout: Shared::default(),
+            maintenance_windows: Vec::new(),
             ok_to_stop: None,
             redundant: false,
             resources: Shared::default(),
@@ -362,7 +370,9 @@ impl Service {
     /// The Secret that Drover generates for the service unless it is given, and its keys.
     pub fn generated_secret(&self) -> Option<(SecretName, &'static [&'static str])> {
         let mut resources = self.every_resource();
-        resources.find_map(|(.., resource)| resource.driver.kind().generated_secret(&self.name))
+        resources.find_map(|(.., resource)| {
+            resource.driver.kind().generated_secret(self.name_on_hosts())
+        })
     }
 
     /// Whether each of its instances must be on one host at most.

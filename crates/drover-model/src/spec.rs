@@ -10,8 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Amount, Config, ConfigName, Discovery, Group, GroupName, Hook, HookName, HostCheck, HostName,
-    OnFailure, PlacementSettings, Pool, PoolName, Secret, SecretName, SecretRef, Secrets, Service,
-    ServiceName, SharedMap, Size, SizeName, Span, Value, Volume, VolumeName, is_default,
+    Oidc, OnFailure, PlacementSettings, Pool, PoolName, Secret, SecretName, SecretRef, Secrets,
+    Service, ServiceName, SharedMap, Size, SizeName, Span, Value, Volume, VolumeName, Window,
+    is_default,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -100,6 +101,15 @@ pub struct Cluster {
     /// What every host but a witness tests on itself.
     #[serde(skip_serializing_if = "is_default")]
     pub checks: Vec<HostCheck>,
+    /// When Drover may move a healthy service by itself. The default is always. Failures never wait.
+    #[serde(skip_serializing_if = "is_default")]
+    pub maintenance_windows: Vec<Window>,
+    /// How long the record of an incident is kept. The default is 90d.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keep_incidents: Option<Span>,
+    /// Lets people sign in through an OpenID Connect provider.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub oidc: Option<Box<Oidc>>,
 }
 
 /// Each control host writes backups to a folder of its own machine.
@@ -147,6 +157,10 @@ impl Cluster {
 
     pub fn fence_probe(&self) -> Duration {
         self.fence_probe.unwrap_or(Span::seconds(3600)).0
+    }
+
+    pub fn keep_incidents(&self) -> Duration {
+        self.keep_incidents.unwrap_or(Span::seconds(90 * 86_400)).0
     }
 
     pub fn command_for(&self, policy: OnFailure) -> Option<&Vec<String>> {
@@ -403,6 +417,8 @@ pub struct Specs {
     pub pools: SharedMap<PoolName, Pool>,
     pub volumes: SharedMap<VolumeName, Volume>,
     pub hooks: SharedMap<HookName, Hook>,
+    /// The names of the renamed services, by their original ones.
+    pub renamed: SharedMap<ServiceName, ServiceName>,
 }
 
 impl FromIterator<Spec> for Specs {
@@ -433,7 +449,12 @@ impl Specs {
         match spec {
             Spec::Cluster(cluster) => self.cluster = cluster,
             Spec::Host(host) => drop(self.hosts.insert(host.name.clone(), host)),
-            Spec::Service(service) => drop(self.services.insert(service.name.clone(), service)),
+            Spec::Service(service) => {
+                if let Some(original) = &service.original_name {
+                    self.renamed.insert(original.clone(), service.name.clone());
+                }
+                self.services.insert(service.name.clone(), service);
+            }
             Spec::Group(group) => drop(self.groups.insert(group.name.clone(), group)),
             Spec::Size(size) => drop(self.sizes.insert(size.name.clone(), size)),
             Spec::Config(config) => drop(self.configs.insert(config.name.clone(), config)),
@@ -448,7 +469,11 @@ impl Specs {
         match id {
             SpecId::Cluster => self.cluster = Cluster::default(),
             SpecId::Host(name) => drop(self.hosts.remove(name)),
-            SpecId::Service(name) => drop(self.services.remove(name)),
+            SpecId::Service(name) => {
+                let removed = self.services.remove(name);
+                let original = removed.as_ref().and_then(|service| service.original_name.as_ref());
+                original.inspect(|original| _ = self.renamed.remove(original));
+            }
             SpecId::Group(name) => drop(self.groups.remove(name)),
             SpecId::Size(name) => drop(self.sizes.remove(name)),
             SpecId::Config(name) => drop(self.configs.remove(name)),

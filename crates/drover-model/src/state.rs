@@ -68,6 +68,8 @@ pub enum Ask {
     Reload(ResourceName),
     /// Replaces a replica's data with a fresh copy of the primary's.
     Reseed(ResourceName),
+    /// Begins a run of a scheduled task, unless one is under way.
+    Run(ResourceName),
     /// Gives the resources that have failed their restarts back.
     Retry,
     /// That, and starts those that were stopped.
@@ -99,6 +101,7 @@ impl Ask {
             | Self::Stop(name)
             | Self::Restart(name)
             | Self::Reload(name)
+            | Self::Run(name)
             | Self::Reseed(name) => Some(name),
             Self::Retry | Self::Resume | Self::Notify(_) => None,
         }

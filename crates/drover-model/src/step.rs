@@ -29,6 +29,9 @@ pub enum Step {
     Restart {
         service: ServiceName,
         through: Epoch,
+        /// Only the instance of this number.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        instance: Option<u32>,
     },
     #[serde(rename = "book")]
     Assign {
@@ -66,6 +69,10 @@ pub enum Step {
         service: ServiceName,
         action: Action,
         from: u32,
+    },
+    Rename {
+        from: ServiceName,
+        to: ServiceName,
     },
     Remove {
         services: Vec<ServiceName>,
@@ -236,6 +243,9 @@ impl fmt::Display for Step {
                 write!(out, "wait for {} to be up", listed(services))
             }
             Self::AwaitStopped { services } => write!(out, "wait for {} to stop", listed(services)),
+            Self::Restart { service, instance: Some(number), .. } => {
+                write!(out, "restart {}", service.instance(*number))
+            }
             Self::Restart { service, .. } => {
                 write!(out, "restart {service}, batch by batch")
             }
@@ -262,6 +272,7 @@ impl fmt::Display for Step {
                 Ask::Reseed(resource) => {
                     write!(out, "copy {resource} of {service} afresh from the primary")
                 }
+                Ask::Run(resource) => write!(out, "begin a run of {resource} of {service}"),
                 Ask::Retry => write!(out, "try the failed resources of {service} again"),
                 Ask::Resume => write!(out, "start the resources of {service} that are down"),
                 Ask::Notify(_) => write!(out, "notify {service}"),
@@ -272,6 +283,7 @@ impl fmt::Display for Step {
             Self::AwaitProvisioning { service, action, from } => {
                 write!(out, "{action} the instances of {service} from number {from} up")
             }
+            Self::Rename { from, to } => write!(out, "rename {from} to {to}"),
             Self::Remove { services } => write!(out, "delete {}", listed(services)),
             Self::Fail { instance, fault, .. } => write!(out, "stop {instance}, as {fault}"),
             Self::Abort { service } => write!(out, "drop what {service} has yet to reach"),

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{JobId, JobOptions, MachineStatus, Operation, SpecId, Step};
+use crate::{FieldChange, JobId, JobOptions, MachineStatus, Operation, SpecId, Step};
 
 /// A request for a change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -44,6 +44,9 @@ pub struct Receipt {
     /// For an apply, the services that it leaves unchanged although they do not run as their specs say.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unmet: Vec<String>,
+    /// After a dry run, why the caller could not make the change for real.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forbidden: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -52,8 +55,22 @@ pub struct Change {
     pub action: ChangeKind,
     /// The top-level keys that differ.
     pub keys: Vec<String>,
+    /// How they differ. A stored job leaves this out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fields: Vec<FieldChange>,
     /// What happens to running things, such as "start on h1".
     pub effects: Vec<String>,
+}
+
+impl Change {
+    pub fn new(spec: SpecId, action: ChangeKind) -> Self {
+        Self { spec, action, keys: Vec::new(), fields: Vec::new(), effects: Vec::new() }
+    }
+
+    /// Whether the spec or its owner changes, and not only what runs.
+    pub fn is_stored(&self) -> bool {
+        self.action != ChangeKind::Keep || !self.keys.is_empty()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

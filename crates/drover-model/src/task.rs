@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     CopyReport, EndpointsByService, Epoch, FenceDevice, HostName, InstanceId, Mirror, Position,
-    ReplicationOrder, Resource, Secrets, Span,
+    ReplicationOrder, Resource, Secrets, ServiceName, Span,
 };
 
 /// One action on one resource.
@@ -45,6 +45,9 @@ pub struct Around {
     /// For a mirrored volume, and for the copy beneath it.
     #[serde(default)]
     pub mirror: Option<Mirror>,
+    /// The service's name, if it was renamed. The task's instance has its original one.
+    #[serde(default)]
+    pub renamed_to: Option<ServiceName>,
 }
 
 /// How many copies of a resource there should be.
@@ -102,6 +105,11 @@ impl Notice {
 }
 
 impl Task {
+    /// The name by which the cluster knows the service.
+    pub fn service(&self) -> &ServiceName {
+        self.around.renamed_to.as_ref().unwrap_or(&self.instance.service)
+    }
+
     pub fn agent_name(&self) -> String {
         self.resource.agent_name(&self.instance.service, self.instance.number)
     }
@@ -132,7 +140,7 @@ impl Task {
             | Action::Reload
             | Action::MigrateFrom => timeout.start,
             Action::Stop | Action::Demote => timeout.stop,
-            Action::Check | Action::Probe | Action::Notify => check.timeout,
+            Action::Check | Action::Probe | Action::Notify | Action::Run => check.timeout,
             Action::Provision | Action::Unprovision => timeout.provision.unwrap_or(long),
             Action::MigrateTo => timeout.migrate.unwrap_or(long),
         }
@@ -165,6 +173,8 @@ pub enum Action {
     /// Replaces a replica's data with a copy of the primary's.
     Seed,
     Reload,
+    /// Begins a run of a scheduled task now.
+    Run,
     Provision,
     Unprovision,
     /// Hands it to the partner. A stop follows, whatever came of it.

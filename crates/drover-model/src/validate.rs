@@ -53,7 +53,7 @@ impl Display for ValidationError {
 #[derive(Clone, Copy)]
 pub(crate) struct At<'a>(Option<(&'a At<'a>, &'a dyn Display)>);
 
-const TOP: At<'static> = At(None);
+pub(crate) const TOP: At<'static> = At(None);
 
 impl At<'_> {
     pub fn then<'a>(&'a self, step: &'a dyn Display) -> At<'a> {

@@ -259,6 +259,9 @@ pub struct InstanceStatus {
     /// How far a replica is behind its primary, in the unit of the position's offset.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lag: Option<u64>,
+    /// The last few other hosts on which it has run, the latest first. They may have its logs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_hosts: Vec<HostName>,
 }
 
 /// How an instance or a service stands, from the least to the most in need of a person.

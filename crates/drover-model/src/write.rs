@@ -4,10 +4,10 @@
 //! Unlike `serde-saphyr`, it escapes the invisible characters that could disguise a spec on a
 //! terminal, and keeps short lists and mappings on one line.
 
-use crate::Spec;
 use crate::read::json;
 use crate::read::tree::{Budget, Content, Node, Position};
 use crate::wording::is_printable;
+use crate::{Spec, escape_variables};
 
 /// The longest list or mapping that stays on one line.
 const INLINE_WIDTH: usize = 72;
@@ -39,6 +39,7 @@ pub fn value_to_yaml(value: &impl serde::Serialize) -> Result<String, String> {
 fn document(spec: &impl serde::Serialize, out: &mut String) -> Result<(), String> {
     // By way of JSON text, which keeps the order of the fields.
     let json = serde_json::to_string(spec).map_err(|error| error.to_string())?;
+    let json = escape_variables(&json);
     let mut result = Ok(());
     json::parse(&json, Position::START, &mut Budget::default(), &mut |tree| {
         result = tree.map(|tree| block(&tree, 0, out)).map_err(|problem| problem.message);

@@ -65,7 +65,9 @@ impl Machine {
     }
 }
 
-pub fn drive(sim: &mut Simulation<'_>, host: Id, task: Task, by_guard: bool) {
+pub fn drive(sim: &mut Simulation<'_>, host: Id, mut task: Task, by_guard: bool) {
+    // A `what-if` may have renamed services, and the made-up hosts know them by their grants.
+    task.instance.service = task.service().clone();
     let key = replica_key(&task);
     let serial = sim.next_serial();
     let conduct = conduct(sim, host, &task);
@@ -201,7 +203,7 @@ fn finish(sim: &mut Simulation<'_>, host: Id, task: &Task, conduct: Option<Condu
             life::provision(sim, host, task);
             Outcome::Up
         }
-        (Action::Notify, _) => Outcome::Up,
+        (Action::Notify | Action::Run, _) => Outcome::Up,
         (Action::Follow | Action::Leave, _) if !is_here => Outcome::Down(None),
         (Action::Seed, _) if !is_here => Outcome::Failed(Failure::new("it is not running")),
         (Action::Follow, _) if !task.resource.reports_position() => follow(sim, host, task),
@@ -280,7 +282,8 @@ fn score(sim: &mut Simulation<'_>, host: Id, task: &Task, conduct: Option<Conduc
         && conduct.is_none()
         && matches!(task.action, Action::Start | Action::Check)
     {
-        let name = score_attribute(&task.instance.service, &task.resource);
+        let name =
+            score_attribute(sim.oracle.specs.name_on_hosts(&task.instance.service), &task.resource);
         let value = Some("5".into());
         let host = sim.machines[host].name().clone();
         operator::command(

@@ -267,7 +267,7 @@ fn describe(
 ) -> String {
     let names = |ids: &[Id]| listed(ids.iter().map(|&id| sim.machines[id].name()));
     let mut text = match &step.fault {
-        Fault::Command(drover_model::Operation::Apply { specs }) => {
+        Fault::Command(drover_model::Operation::Apply { specs, .. }) => {
             format!("apply {}", listed(specs.iter().map(|spec| spec.id())))
         }
         Fault::Submit { operation, dry_run, options } => {

@@ -19,6 +19,9 @@ use crate::oracle::overlap;
 use crate::simulation::{Happening, Id, Life, Simulation};
 use crate::{Fault, devices, faults, network, operator, programs, store};
 
+/// The wall time at which every run begins.
+pub const FIRST_SECOND: i64 = 1_800_000_000;
+
 /// Clocks run up to this many millionths fast or slow: hundreds of times what quartz does.
 const DRIFT: u32 = 9000;
 /// From the power coming on to the daemon starting.
@@ -103,9 +106,8 @@ impl Machine {
     }
 
     fn turn<E>(&self, now: Duration) -> Turn<E> {
-        let wall = Timestamp::from_second(
-            1_800_000_000 + now.as_secs() as i64 + self.clock_step.as_secs(),
-        );
+        let wall =
+            Timestamp::from_second(FIRST_SECOND + now.as_secs() as i64 + self.clock_step.as_secs());
         Turn::new(self.clock(now), wall.unwrap_or_default())
     }
 

@@ -80,6 +80,7 @@ impl<'a> Simulation<'a> {
             .filter(|member| member.has_joined() && member.role.votes())
             .map(|member| member.peer.clone());
         let roster = Roster {
+            original_names: Default::default(),
             controls: controls.collect(),
             settings: oracle.specs.cluster.clone(),
             programs: Default::default(),

@@ -318,7 +318,7 @@ fn steps(
         Supposition::Apply(mut specs) => {
             known.respell_specs(&mut specs)?;
             specs.iter_mut().for_each(embody);
-            Ok(vec![Step::new(at, Fault::Command(Operation::Apply { specs }))])
+            Ok(vec![Step::new(at, Fault::Command(Operation::apply(specs)))])
         }
     }
 }

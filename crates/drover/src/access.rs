@@ -4,8 +4,8 @@ use std::io::IsTerminal;
 use std::process::{Command, Stdio};
 
 use drover_api::{
-    ACCESS, AUDIT, AccessRequest, AuditEntry, AuditQuery, Call, Holder, Issued, LINK, LinkRequest,
-    Links, REVOKE, Revocation, WHO_AM_I,
+    ACCESS, AUDIT, AccessRequest, AuditEntry, AuditQuery, Call, ClusterAddress, Holder, Issued,
+    LINK, LinkRequest, Links, PIN, REVOKE, Revocation, WHO_AM_I,
 };
 use drover_model::{Access, Error, ErrorKind, Rights, listed, word};
 
@@ -32,6 +32,11 @@ pub async fn remoting(session: &Session, command: Remoting) -> Result<(), Error>
     match command {
         Remoting::Context(command) => contexts::run(session.out, command).await?,
         Remoting::Access(command) => access(session, command).await?,
+        Remoting::Login { name, servers, pin, port } => {
+            let name = name.or(session.context.clone());
+            let holder = contexts::login(session.out, name, servers, pin, port).await?;
+            session.out.show(&holder, || holders(std::slice::from_ref(&holder)));
+        }
         Remoting::Ui { role } => {
             let links = links(session, role).await?;
             let mut both = links.local.iter().chain(&links.network);
@@ -40,17 +45,7 @@ pub async fn remoting(session: &Session, command: Remoting) -> Result<(), Error>
             session.out.show(&links, || listed(first) + "\n");
             second.inspect(|text| session.out.note(format!("From another machine: {text}")));
             session.out.note("It works once, within 15 minutes.");
-            if std::io::stdout().is_terminal()
-                && ["DISPLAY", "WAYLAND_DISPLAY"]
-                    .iter()
-                    .any(|text| std::env::var_os(text).is_some())
-            {
-                let _ = Command::new("xdg-open")
-                    .args(first)
-                    .stdout(Stdio::null())
-                    .stderr(Stdio::null())
-                    .spawn();
-            }
+            first.inspect(|url| open_in_browser(url));
         }
         Remoting::Audit { hosts, lines } => {
             let hosts = fan_out::hosts_meant(session, hosts).await?;
@@ -91,6 +86,16 @@ pub async fn remoting(session: &Session, command: Remoting) -> Result<(), Error>
     Ok(())
 }
 
+/// Does nothing without a desktop.
+pub fn open_in_browser(url: &str) {
+    let has_desktop =
+        ["DISPLAY", "WAYLAND_DISPLAY"].iter().any(|name| std::env::var_os(name).is_some());
+    if has_desktop && std::io::stdout().is_terminal() {
+        let _ =
+            Command::new("xdg-open").arg(url).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+    }
+}
+
 pub async fn links(session: &Session, role: Access) -> Result<Links, Error> {
     session.client.call(&Call::post(LINK, &LinkRequest { role })).await
 }
@@ -129,6 +134,13 @@ async fn access(session: &Session, command: AccessCommand) -> Result<(), Error> 
             let holder: Holder =
                 session.client.call(&Call::post(REVOKE, &Revocation { name })).await?;
             session.out.show(&holder, || format!("{} is revoked.\n", holder.name));
+        }
+        AccessCommand::Pin => {
+            let address: ClusterAddress = session.client.call(&Call::get(PIN, &())).await?;
+            let ClusterAddress { servers, pin } = &address;
+            session.out.show(&address, || {
+                format!("drover login NAME --servers {} --pin {pin}\n", servers.join(","))
+            });
         }
         AccessCommand::Whoami => {
             let holder: Holder = session.client.call(&Call::get(WHO_AM_I, &())).await?;

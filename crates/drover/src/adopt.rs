@@ -1,18 +1,17 @@
 //! `apply --adopt`: has the daemon find where the files' new services run, and adopt them there.
 
-use std::path::PathBuf;
 use std::time::Instant;
 
 use drover_api::{ADOPT, Adopted, Adoption, Call};
 use drover_model::{Error, FoundService, Spec, listed};
 use serde_json::json;
 
-use crate::args::How;
+use crate::args::{Files, How};
 use crate::out::Failure;
 use crate::{Session, change, files};
 
-pub async fn adopt(session: &Session, paths: &[PathBuf], how: How) -> Result<(), Failure> {
-    let mut loaded = files::load(paths)?;
+pub async fn adopt(session: &Session, given: &Files, how: How) -> Result<(), Failure> {
+    let mut loaded = files::load(&given.files, &given.vars)?;
     let specs = std::mem::take(&mut loaded.specs);
     adopt_specs(session, specs, &how).await.map_err(|failure| files::locate(&loaded, failure))
 }

@@ -52,6 +52,7 @@ pub async fn ceph(
 }
 
 pub async fn carry_out(session: &Session, answer: Answer, how: How) -> Result<(), Failure> {
+    how.refuse_at()?;
     let Answer { mut text, data, columns, question, first, then } = answer;
     if first.is_empty() && then.is_empty() && !how.dry_run {
         let row =

@@ -1,13 +1,12 @@
 //! Commands that change something: each submits a job and follows it.
 
 use std::io::Write;
-use std::path::PathBuf;
 use std::time::Instant;
 
-use drover_api::{Brevity, Call, JOBS, LOCAL_STATUS, LOCAL_STOP, SPECS, STATUS, ServiceQuery};
+use drover_api::{Call, JOBS, LOCAL_STATUS, LOCAL_STOP, SPECS, ServiceQuery};
 
 use drover_model::{
-    Bookkeeping, Change, DiskTask, Error, ErrorKind, Operation, Receipt, ServiceName,
+    Bookkeeping, Change, DiskTask, Error, ErrorKind, Operation, Ownership, Receipt, ServiceName,
     SnapshotAction, Span, Spec, Specs, State, Status, listed, printable, word,
 };
 use serde_json::json;
@@ -16,7 +15,7 @@ use crate::args::How;
 use crate::follow::{self, verdict};
 use crate::look::{POLL, within};
 use crate::out::Failure;
-use crate::{Session, ceph, files, planner, render};
+use crate::{Session, planner, render};
 
 fn question(operation: &Operation) -> Option<String> {
     match operation {
@@ -83,36 +82,9 @@ pub async fn submit(session: &Session, operation: Operation, how: &How) -> Resul
     session.client.call(&Call::post(JOBS, &how.submission(operation))).await
 }
 
-pub async fn apply(
-    session: &Session,
-    paths: &[PathBuf],
-    no_overwrite: bool,
-    how: How,
-) -> Result<(), Failure> {
-    let (mut loaded, ceph) = files::load_all(paths)?;
-    if !ceph.is_empty() {
-        let dry_run = how.dry_run;
-        let answer = ceph::with_ceph(session, None, move |drover| {
-            drover_ceph::apply(drover, ceph, no_overwrite, dry_run)
-        });
-        return ceph::carry_out(session, answer.await??, how).await;
-    } else if no_overwrite {
-        return Err(ErrorKind::BadInput
-            .because("--no-overwrite is only for cephadm's specs")
-            .into());
-    }
-    let operation = Operation::Apply { specs: std::mem::take(&mut loaded.specs) };
-    let changes = !how.dry_run;
-    change(session, operation, how).await.map_err(|failure| files::locate(&loaded, failure))?;
-    // Show the warnings now, when a mistake in the fencing is cheapest to fix.
-    if changes
-        && !session.out.json
-        && let Ok(status) =
-            session.client.call::<Status>(&Call::get(STATUS, &Brevity { brief: true })).await
-    {
-        status.warnings.iter().for_each(|warning| session.out.note(render::warning(warning)));
-    }
-    Ok(())
+fn question_of_pruning(Ownership { owner, prune, .. }: &Ownership) -> Option<String> {
+    let list: String = prune.iter().map(|id| format!("  {id}\n")).collect();
+    (!prune.is_empty()).then(|| format!("{owner} no longer gives these specs:\n{list}Delete them? Services stop; their data stays."))
 }
 
 /// The question to confirm if the specs would remove every resource from a stored service.
@@ -149,7 +121,13 @@ pub async fn change_with(
 ) -> Result<(), Failure> {
     let question = match &operation {
         _ if !how.asks_first() => None,
-        Operation::Apply { specs } => question_of_apply(session, specs).await?,
+        Operation::Apply { specs, ownership } => {
+            let pruning = ownership.as_ref().and_then(question_of_pruning);
+            pruning
+                .into_iter()
+                .chain(question_of_apply(session, specs).await?)
+                .reduce(|one, other| one + "\n" + &other)
+        }
         other => question(other),
     };
     if let Some(question) = question {
@@ -196,7 +174,7 @@ pub async fn see_through(
     began: Instant,
     mut answer: serde_json::Value,
 ) -> Result<(), Failure> {
-    let Receipt { job, mut changes, mut steps, machines, waits, unmet } = receipt;
+    let Receipt { job, mut changes, mut steps, machines, waits, unmet, forbidden } = receipt;
     let tell = |changes: &[Change]| {
         if !(session.out.json || how.dry_run) {
             session.out.show(&(), || render::changes(changes));
@@ -205,13 +183,13 @@ pub async fn see_through(
     tell(&changes);
     let left = how.timeout.map(|timeout| Span(timeout.0.saturating_sub(began.elapsed())));
     let job = match job {
-        Some(id) if how.detach && !how.dry_run => Some(verdict(
+        Some(id) if !how.follows() && !how.dry_run => Some(verdict(
             follow::until(session, id, left, |family| family.first().cloned()).await?,
         )?),
         Some(id) => Some(follow::follow(session, id, left).await?),
         None => None,
     };
-    if !(unmet.is_empty() || how.dry_run || how.detach) {
+    if !(unmet.is_empty() || how.dry_run || !how.follows()) {
         let help = "the specs are stored; mend them, go back with `drover rollback`, or go on with `drover clear`";
         return Err(ErrorKind::Failed.because(unmet.join("\n")).help(help).into());
     }
@@ -239,7 +217,8 @@ pub async fn see_through(
     }
     let planned = (0..steps.len()).map(|index| render::step(&steps, index) + "\n");
     let mut text = render::changes(&changes) + &planned.collect::<String>();
-    let ending = if text.is_empty() {
+    let is_moot = steps.is_empty() && forbidden.is_some() && !changes.iter().any(Change::is_stored);
+    let ending = if text.is_empty() || is_moot {
         "Nothing to change.\n"
     } else {
         "This is a plan; nothing was changed.\n"
@@ -248,11 +227,16 @@ pub async fn see_through(
         text += &format!("It would have to wait: {}.\n", printable(&why));
         answer["waits"] = json!(why);
     }
+    if let Some(why) = forbidden.filter(|_| !is_moot) {
+        text += &format!("This token could not apply it: {}.\n", printable(&why));
+        answer["forbidden"] = json!(why);
+    }
     session.out.show(&answer, || text + &members + ending);
     Ok(())
 }
 
 pub async fn stop_locally(session: &Session, service: ServiceName, how: How) -> Result<(), Error> {
+    how.refuse_at()?;
     let look = Call::get(LOCAL_STATUS, &());
     let mut call = if how.dry_run {
         look.clone()

@@ -74,13 +74,11 @@ pub async fn run(out: Out, command: ContextCommand) -> Result<(), Error> {
                     .because("there is no token on stdin")
                     .help("an admin makes one with `drover access grant`"));
             }
-            let servers = servers
-                .iter()
-                .map(|server| {
-                    server.trim_start_matches("https://").trim_end_matches('/').to_owned()
-                })
-                .map(|text| with_port(&text));
-            let remote = Remote { servers: servers.collect(), pin, token };
+            let remote = Remote {
+                servers: servers.iter().map(|server| with_port(server)).collect(),
+                pin,
+                token,
+            };
             Client::new(PathBuf::new(), Some(remote.clone()))
                 .call::<Holder>(&Call::get(WHO_AM_I, &()))
                 .await?;
@@ -118,7 +116,40 @@ pub async fn run(out: Out, command: ContextCommand) -> Result<(), Error> {
     Ok(())
 }
 
+/// Signs in to a context, which is made if its servers are given.
+pub async fn login(
+    out: Out,
+    name: Option<String>,
+    servers: Vec<String>,
+    pin: Option<String>,
+    port: u16,
+) -> Result<Holder, Error> {
+    let contexts = Contexts::load()?;
+    let name = name.or(contexts.current.clone()).ok_or_else(|| {
+        ErrorKind::BadInput
+            .because("there is no context to sign in to")
+            .help("`drover access pin` on a control host prints the whole command")
+    })?;
+    let mut remote = match pin {
+        Some(pin) => Remote {
+            servers: servers.iter().map(|server| with_port(server)).collect(),
+            pin,
+            token: String::new(),
+        },
+        None => contexts.find(&name)?.clone(),
+    };
+    remote.token = crate::login::sign_in(out, &remote, port).await?;
+    let holder =
+        Client::new(PathBuf::new(), Some(remote.clone())).call(&Call::get(WHO_AM_I, &())).await?;
+    // Another command may have changed the file while the person signed in.
+    let mut contexts = Contexts::load()?;
+    contexts.current.get_or_insert(name.clone());
+    contexts.all.insert(name, remote);
+    contexts.save().map(|()| holder)
+}
+
 fn with_port(server: &str) -> String {
+    let server = server.trim_start_matches("https://").trim_end_matches('/');
     match server.trim_matches(['[', ']']).parse::<std::net::IpAddr>() {
         Ok(address) => std::net::SocketAddr::new(address, DEFAULT_PORT).to_string(),
         Err(_) if server.contains(':') => server.to_owned(),

@@ -6,8 +6,9 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use drover_import::cephadm::Documents;
-use drover_model::{Error, ErrorKind, Loaded, MAX_FILE_BYTES, Source, Spec, SpecId};
+use drover_model::{Error, ErrorKind, Loaded, MAX_FILE_BYTES, Source, Spec, SpecId, Variables};
 
+use crate::args::{Files, Vars};
 use crate::out::{Failure, Out};
 use crate::{Session, look};
 
@@ -64,22 +65,37 @@ pub fn source(path: &Path) -> Result<Source, Error> {
     }
 }
 
-pub fn load(paths: &[PathBuf]) -> Result<Loaded, Failure> {
-    match load_all(paths)? {
+fn variables(vars: &Vars) -> Result<Variables, Failure> {
+    let mut variables = Variables::default();
+    for path in &vars.var_files {
+        variables.read(&source(path)?).map_err(|diagnostic| vec![diagnostic])?;
+    }
+    for assignment in &vars.assignments {
+        variables.assign(assignment).map_err(|help| bad("a --var is not NAME=VALUE").help(help))?;
+    }
+    Ok(variables)
+}
+
+pub fn load(paths: &[PathBuf], vars: &Vars) -> Result<Loaded, Failure> {
+    match load_all(paths, vars)? {
         (loaded, ceph) if ceph.is_empty() => Ok(loaded),
         _ => Err(bad("only `validate`, `plan` and `apply` read cephadm's specs").into()),
     }
 }
 
 /// Loads Drover's own specs or cephadm's, but not a mix of the two.
-pub fn load_all(paths: &[PathBuf]) -> Result<(Loaded, Documents), Failure> {
+pub fn load_all(paths: &[PathBuf], vars: &Vars) -> Result<(Loaded, Documents), Failure> {
     let mut found = Vec::new();
     paths
         .iter()
         .try_for_each(|path| expand(path, &mut found).map_err(|error| unreadable(path, error)))?;
     let sources = found.iter().map(|path| read(path).map_err(|error| unreadable(path, error)));
     let mut ceph = Documents::default();
-    let loaded = drover_model::load_with(&sources.collect::<Result<Vec<_>, _>>()?, &mut ceph)?;
+    let loaded = drover_model::load_with(
+        &sources.collect::<Result<Vec<_>, _>>()?,
+        &variables(vars)?,
+        &mut ceph,
+    )?;
     // The two kinds cannot be stored in one atomic change.
     if !loaded.specs.is_empty() && !ceph.is_empty() {
         return Err(bad("Drover's specs and cephadm's are mixed")
@@ -124,8 +140,8 @@ pub fn warn_of_strays(out: Out, specs: &[Spec], taken_as: &str) {
     }
 }
 
-pub fn validate(out: Out, paths: &[PathBuf]) -> Result<(), Failure> {
-    let (loaded, ceph) = load_all(paths)?;
+pub fn validate(out: Out, given: &Files) -> Result<(), Failure> {
+    let (loaded, ceph) = load_all(&given.files, &given.vars)?;
     let mut ids: Vec<_> = loaded.specs.iter().map(|spec| spec.id().to_string()).collect();
     ids.extend(ceph.hosts.iter().map(|entry| format!("host/{}", entry.0.hostname)));
     ids.extend(ceph.services.iter().map(|entry| entry.0.name()));
@@ -140,6 +156,7 @@ pub async fn named(
     session: &Session,
     names: &[String],
     paths: &[PathBuf],
+    vars: &Vars,
 ) -> Result<Vec<SpecId>, Failure> {
     let mut ids = Vec::new();
     for name in names {
@@ -156,7 +173,9 @@ pub async fn named(
         ids.push(id.map_err(bad)?);
     }
     if !paths.is_empty() {
-        ids.extend(load(paths)?.specs.iter().map(Spec::id).filter(|id| *id != SpecId::Cluster));
+        ids.extend(
+            load(paths, vars)?.specs.iter().map(Spec::id).filter(|id| *id != SpecId::Cluster),
+        );
     }
     Ok(ids)
 }

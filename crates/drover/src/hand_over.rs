@@ -16,6 +16,7 @@ pub async fn hand_over(
     host: Option<HostName>,
     how: How,
 ) -> Result<(), Failure> {
+    how.refuse_at()?;
     let own = home.host().map(|own| own.peer.name);
     let host = host.map_or_else(|| own.clone(), Ok)?;
     let is_own = session.context.is_none() && own.is_ok_and(|own| own == host);

@@ -1,13 +1,11 @@
 //! Lists a service's revisions, and shows how two differ.
 
 use drover_api::{Call, HISTORY, ServiceQuery};
-use drover_model::{
-    Authorship, Error, ErrorKind, ServiceName, ServiceRevision, Spec, printable, to_yaml,
-};
+use drover_model::{Authorship, Error, ErrorKind, ServiceName, ServiceRevision, Spec, to_yaml};
 use serde_json::json;
 use similar::TextDiff;
 
-use crate::out::{BAD, FAINT, GOOD, cell, styled, table};
+use crate::out::{BAD, GOOD, cell, styled, table};
 use crate::{Session, render};
 
 fn yaml(revision: &ServiceRevision) -> String {
@@ -85,16 +83,8 @@ pub async fn diff(
         [from, to].map(|revision| format!("{service}, revision {}", revision.number));
     let diff =
         TextDiff::from_lines(&old, &new).unified_diff().header(&old_name, &new_name).to_string();
-    let line = |line: &str| {
-        let style = match line.chars().next() {
-            Some('+') => GOOD,
-            Some('-') => BAD,
-            _ => FAINT,
-        };
-        format!("{style}{}{style:#}\n", printable(line))
-    };
-    session
-        .out
-        .show(&json!({"from": from, "to": to, "diff": diff}), || diff.lines().map(line).collect());
+    session.out.show(&json!({"from": from, "to": to, "diff": diff}), || {
+        diff.lines().map(render::diff_line).collect()
+    });
     Ok(())
 }

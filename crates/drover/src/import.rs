@@ -26,7 +26,7 @@ pub fn import(
         Peer::Ganeti => ganeti::import(&only()?)?,
         Peer::Opensvc => opensvc::import(&sources()?, &parameters)?,
         Peer::Valet => valet::import(&sources()?, &parameters, &beside)?,
-        Peer::Cephadm => match files::load_all(&paths)? {
+        Peer::Cephadm => match files::load_all(&paths, &Default::default())? {
             (_, documents) if !documents.is_empty() => drover_ceph::import(documents)?,
             _ => return Err(ErrorKind::BadInput.because("those are Drover's own specs").into()),
         },

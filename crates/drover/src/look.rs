@@ -1,24 +1,24 @@
 //! Read-only commands.
 
-use std::collections::BTreeMap;
 use std::io::IsTerminal;
 use std::time::Duration;
 
 use drover_api::{
-    Call, ENDPOINTS, EVENTS, Endpoints, EventQuery, LOCAL_STATUS, LOGS, LogQuery, Logs, MaybeStale,
-    SERVICE, SPEC, SPECS, STATUS, ServiceQuery, SpecQuery, WHY, WithStale,
+    Call, ENDPOINTS, EVENTS, Endpoints, EventQuery, LOCAL_STATUS, MaybeStale, SECRETS, SERVICE,
+    SPEC, SPECS, STATUS, SecretOutline, ServiceQuery, SpecQuery, WHY, WithStale,
 };
 use drover_model::{
-    Error, ErrorKind, Event, HostName, HostNames, InstanceStatus, ServiceName, ServiceStatus, Span,
-    Spec, State, Status, Why, printable, to_yaml, word,
+    Error, ErrorKind, Event, HostName, HostNames, ServiceName, ServiceStatus, Span, Spec, State,
+    Status, Why, escape_variables, listed, to_yaml, word,
 };
 use serde::de::DeserializeOwned;
 use serde_json::json;
+use serde_json::value::RawValue;
 use tokio::time::sleep;
 
 use crate::args::Within;
-use crate::out::FAINT;
-use crate::{Session, fan_out, render};
+use crate::out::{cell, table};
+use crate::{Session, render};
 
 /// The poll interval for something about to change. `WATCH` is for what may go on for hours.
 pub const POLL: Duration = Duration::from_millis(25);
@@ -30,7 +30,7 @@ pub async fn within<T>(limit: Option<Span>, work: impl Future<Output = T>) -> Op
 }
 
 /// Lets a command that follows something outlast an election or a restart of the daemon.
-fn bearable<T>(answer: Result<T, Error>, following: bool) -> Result<Option<T>, Error> {
+pub fn bearable<T>(answer: Result<T, Error>, following: bool) -> Result<Option<T>, Error> {
     match answer {
         Err(error) if following && error.kind != ErrorKind::BadInput => Ok(None),
         answer => answer.map(Some),
@@ -166,7 +166,7 @@ pub async fn has_service(session: &Session, name: &str) -> bool {
 }
 
 /// The service as the cluster sees it, or failing that as this host does.
-async fn service_status(
+pub async fn service_status(
     session: &Session,
     service: &ServiceName,
 ) -> Result<MaybeStale<ServiceStatus>, Error> {
@@ -185,71 +185,15 @@ async fn service_status(
     }
 }
 
-pub async fn logs(
-    session: &Session,
-    service: ServiceName,
-    only: Option<HostName>,
-    lines: usize,
-    follow: bool,
-) -> Result<(), Error> {
-    let only = match only {
-        Some(host) => fan_out::hosts_meant(session, vec![host]).await?.pop(),
-        None => None,
+pub async fn secrets(session: &Session, within: Within) -> Result<(), Error> {
+    let query =
+        drover_api::Within { namespace: within.namespace.map(|namespace| namespace.to_string()) };
+    let all: Vec<SecretOutline> = session.fetch(&Call::get(SECRETS, &query)).await?;
+    let row = |secret: &SecretOutline| {
+        [cell(&secret.name), cell(listed(&secret.keys)), cell(listed(&secret.used_by))]
     };
-    let mut cursors = BTreeMap::<(HostName, u32), String>::new();
-    let mut all = Vec::new();
-    let mut started = false;
-    loop {
-        let status =
-            bearable(service_status(session, &service).await, started)?.map(|seen| seen.value);
-        let instances = status.into_iter().flat_map(|service| {
-            // Standby resources log as instance 0 of their host.
-            service.instances.into_iter().chain(
-                service
-                    .summary
-                    .standby
-                    .into_iter()
-                    .map(|instance| InstanceStatus { number: 0, ..instance }),
-            )
-        });
-        for (host, number) in instances
-            .filter_map(|instance| Some((only.clone().or(instance.host)?, instance.number)))
-        {
-            let cursor = cursors.entry((host.clone(), number)).or_default();
-            let query = LogQuery {
-                host: host.clone(),
-                service: service.clone(),
-                number,
-                lines,
-                cursor: cursor.clone(),
-            };
-            let logs: Logs = match session.client.call(&Call::get(LOGS, &query)).await {
-                Err(_) if follow => continue,
-                answer => answer?,
-            };
-            *cursor = logs.cursor;
-            for (resource, line) in logs.lines {
-                let value =
-                    json!({"host": host, "instance": number, "resource": resource, "line": line});
-                if session.out.json && !follow {
-                    all.push(value)
-                } else {
-                    session.out.show(&value, || {
-                        format!(
-                            "{FAINT}{host} {resource} |{FAINT:#} {}\n",
-                            printable(&line.replace('\t', "    "))
-                        )
-                    })
-                }
-            }
-        }
-        if !follow {
-            session.out.show(&all, String::new);
-            return Ok(());
-        }
-        started = true;
-        sleep(WATCH).await;
-    }
+    session.out.show(&all, || table(["SECRET", "KEYS", "USED BY"], all.iter().map(row)));
+    Ok(())
 }
 
 pub async fn why(session: &Session, service: ServiceName) -> Result<(), Error> {
@@ -313,6 +257,9 @@ pub async fn export(session: &Session, only: Option<String>) -> Result<(), Error
         return Ok(());
     }
     let specs: Vec<Spec> = session.fetch(&Call::get(SPECS, &())).await?;
-    session.out.show(&specs, || to_yaml(&specs));
+    // `apply` reads JSON too, and would take text that looks like a variable for one.
+    let json =
+        RawValue::from_string(escape_variables(&serde_json::to_string(&specs).unwrap_or_default()));
+    session.out.show(&json.ok(), || to_yaml(&specs));
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod access;
 mod adopt;
+mod apply;
 mod args;
 mod attributes;
 mod ceph;
@@ -10,6 +11,7 @@ mod contexts;
 mod describe;
 mod disks;
 mod doctor;
+mod exec;
 mod fan_out;
 mod files;
 mod fleet;
@@ -17,9 +19,12 @@ mod follow;
 mod hand_over;
 mod history;
 mod import;
+mod incidents;
 mod jobs;
 mod lock;
 mod logging;
+mod login;
+mod logs;
 mod look;
 mod onboarding;
 mod out;
@@ -30,6 +35,8 @@ mod render;
 mod report;
 mod sandbox;
 mod setup;
+mod tasks;
+mod top;
 mod upgrade;
 mod volumes;
 mod what_if;
@@ -37,8 +44,11 @@ mod what_if;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use args::{Cli, ClusterCommand, Command, HostCommand, How, LeaseCommand, Life, OnResource};
+use args::{
+    Cli, ClusterCommand, Command, Files, HostCommand, LeaseCommand, Life, OnResource, SecretCommand,
+};
 use clap::Parser;
+use clap::error::ErrorKind::{DisplayHelp, DisplayHelpOnMissingArgumentOrSubcommand};
 use contexts::Contexts;
 use drover_api::Client;
 use drover_daemon::StateDir;
@@ -75,8 +85,10 @@ fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         // The examples are added only now, so that no other run pays for them.
-        Err(usage) if usage.kind() == clap::error::ErrorKind::DisplayHelp => {
-            describe::with_examples().try_get_matches().err().unwrap_or(usage).exit()
+        Err(usage)
+            if matches!(usage.kind(), DisplayHelp | DisplayHelpOnMissingArgumentOrSubcommand) =>
+        {
+            describe::for_help().try_get_matches().err().unwrap_or(usage).exit()
         }
         Err(usage) if usage.use_stderr() && std::env::args_os().any(|arg| arg == "--json") => {
             let message = usage.to_string();
@@ -142,8 +154,10 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
     let state_dir = StateDir { dir: client.dir.clone(), boot: cli.boot };
     let session = Session { client, out, context };
     let (operation, how) = match cli.command {
-        Command::Validate(files) => return files::validate(out, &files.files),
-        Command::Run { files, hosts } => return sandbox::run(out, &state_dir, &files, hosts).await,
+        Command::Validate(files) => return files::validate(out, &files),
+        Command::Run { files, hosts, vars } => {
+            return sandbox::run(out, &state_dir, &Files { files, vars }, hosts).await;
+        }
         Command::Machine => return Ok(sandbox::machine(state_dir).await?),
         Command::Daemon { log_format } => {
             logging::start(&log_format, state_dir.path("daemon.log"));
@@ -179,8 +193,13 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
         Command::Events { service, lines, follow } => {
             return Ok(look::events(&session, service, lines, follow).await?);
         }
-        Command::Logs { service, host, lines, follow } => {
-            return Ok(look::logs(&session, service, host, lines, follow).await?);
+        Command::Incidents(args) => return Ok(incidents::incidents(&session, args).await?),
+        Command::Logs(args) => return Ok(logs::logs(&session, args).await?),
+        Command::Top(args) => return Ok(top::top(&session, args).await?),
+        Command::Exec(args) => return Ok(exec::exec(&session, args).await?),
+        Command::Task(command) => return tasks::task(&session, command).await,
+        Command::Secret(SecretCommand::Ls(within)) => {
+            return Ok(look::secrets(&session, within).await?);
         }
         Command::Endpoints { service } => return Ok(look::endpoints(&session, service).await?),
         Command::Why { service, asking } if asking.files.is_empty() => {
@@ -241,26 +260,20 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
             return Ok(history::diff(&session, service, from, to).await?);
         }
 
-        Command::Plan(files) => {
-            return change::apply(
-                &session,
-                &files.files,
-                false,
-                How { dry_run: true, ..How::default() },
-            )
-            .await;
+        Command::Plan { files, owning, exit_code } => {
+            return apply::plan(&session, files, owning, exit_code).await;
         }
         Command::Apply { files, adopt: true, how, .. } => {
-            return adopt::adopt(&session, &files.files, how).await;
+            return adopt::adopt(&session, &files, how).await;
         }
-        Command::Apply { files, no_overwrite, how, .. } => {
-            return change::apply(&session, &files.files, no_overwrite, how).await;
+        Command::Apply { files, owning, no_overwrite, how, .. } => {
+            return apply::apply(&session, files, owning, no_overwrite, how).await;
         }
         Command::Life(Life::Stop { on: OnResource { on, .. }, local: true }) => {
             return Ok(change::stop_locally(&session, on.service, on.how).await?);
         }
-        Command::Delete { names, files, how } => {
-            (Operation::Delete { specs: files::named(&session, &names, &files).await? }, how)
+        Command::Delete { names, files, vars, how } => {
+            (Operation::Delete { specs: files::named(&session, &names, &files, &vars).await? }, how)
         }
         Command::Life(command) => {
             command.operation().map_err(|why| ErrorKind::BadInput.because(why))?

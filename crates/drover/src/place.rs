@@ -40,14 +40,14 @@ fn leave_to_exit<T>(value: T) {
 /// Builds the allocations of the files, and starts the clock of the time limit.
 fn allocations(
     session: &Session,
-    Asking { files, time_limit }: &Asking,
+    Asking { files, time_limit, vars }: &Asking,
 ) -> Result<Allocations, Failure> {
     let time_limit = time_limit.0;
     std::thread::spawn(move || {
         std::thread::sleep(time_limit);
         TIME_IS_UP.store(true, Ordering::Relaxed);
     });
-    let mut loaded = files::load(files)?;
+    let mut loaded = files::load(files, vars)?;
     files::warn_of_strays(session.out, &loaded.specs, "gone");
     let allocations = placement::of_files(loaded.specs.drain(..).collect());
     let allocations = allocations.map_err(|error| files::locate(&loaded, error.into()));

@@ -12,7 +12,7 @@ pub async fn reservation(session: &Session, command: ReservationCommand) -> Resu
         ReservationCommand::Ls => return Ok(machines(session, None).await?),
         ReservationCommand::Show { key } => return Ok(machines(session, Some(key)).await?),
         ReservationCommand::Create { key, files, how } => {
-            let mut loaded = files::load(&files.files)?;
+            let mut loaded = files::load(&files.files, &files.vars)?;
             let entry = Bookkeeping::Reserve { key, specs: std::mem::take(&mut loaded.specs) };
             let done = change::change(session, Operation::Planner(entry), how).await;
             return done.map_err(|failure| files::locate(&loaded, failure));

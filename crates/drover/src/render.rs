@@ -1,18 +1,20 @@
 //! The cluster's answers as text for a person.
 
+mod changes;
 mod jobs;
 
 use std::collections::BTreeSet;
 
 use anstyle::Style;
 use drover_model::{
-    Change, ChangeKind, Endpoint, Event, Extent, HostFault, HostFit, HostName, HostState,
-    HostStatus, InstanceRole, InstanceStatus, Readiness, ServiceName, ServiceStatus, State, Status,
-    Summary, VolumeClaim, Why, listed, printable, word,
+    Endpoint, Event, Extent, HostFault, HostFit, HostName, HostState, HostStatus, InstanceRole,
+    InstanceStatus, Readiness, ServiceName, ServiceStatus, State, Status, Summary, VolumeClaim,
+    Why, listed, printable, word,
 };
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+pub use self::changes::*;
 pub use self::jobs::*;
 use crate::out::{BAD, BUSY, Cell, FAINT, GOOD, cell, styled, table};
 
@@ -35,6 +37,25 @@ fn state_style(state: State) -> Style {
 
 pub fn time(time: Timestamp) -> String {
     time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S%.3f").to_string()
+}
+
+pub fn seconds(seconds: f64) -> String {
+    match seconds as u64 {
+        0..60 => format!("{seconds:.1}s"),
+        whole @ 60..3600 => format!("{}m{:02}s", whole / 60, whole % 60),
+        whole => format!("{}h{:02}m", whole / 3600, whole % 3600 / 60),
+    }
+}
+
+/// Cuts a text at a word, so that it fits a line of a table.
+pub fn shortened(text: &str) -> String {
+    const LONGEST: usize = 140;
+    let start = &text[..text.floor_char_boundary(LONGEST)];
+    if start == text {
+        text.into()
+    } else {
+        format!("{} ...", start.rsplit_once(' ').map_or(start, |(words, _)| words))
+    }
 }
 
 fn optional(value: Option<impl ToString>) -> Cell {
@@ -159,7 +180,7 @@ pub fn status(status: &Status) -> String {
             count,
             cell(whereabouts(service)),
             failover,
-            cell(why.join("; ")),
+            cell(shortened(&why.join("; "))),
         ]
     };
     if !services.is_empty() {
@@ -286,6 +307,10 @@ pub fn why(why: &Why) -> String {
     text.extend((!service.reason.is_empty()).then(|| format!(": {}", printable(&service.reason))));
     text += "\n";
     text += &summary(&service.summary);
+    let obstacles = service.failover.iter().flat_map(|readiness| &readiness.obstacles);
+    text.extend(
+        obstacles.map(|obstacle| format!("It would not fail over: {}\n", printable(obstacle))),
+    );
     if !service.summary.standby.is_empty() {
         let row = |instance: &InstanceStatus| {
             [optional(instance.host.as_ref()), state(instance.state), cell(&instance.reason)]
@@ -328,25 +353,6 @@ pub fn volumes(claims: &[(VolumeClaim, Vec<HostName>)]) -> String {
         ]
     };
     table(["VOLUME", "POOL", "SIZE", "CLAIMED BY", "HOSTS"], claims.iter().map(row))
-}
-
-pub fn changes(changes: &[Change]) -> String {
-    let line = |change: &Change| {
-        let (sign, style) = match change.action {
-            ChangeKind::Create => ('+', GOOD),
-            ChangeKind::Update => ('~', BUSY),
-            ChangeKind::Delete => ('-', BAD),
-            ChangeKind::Keep => (' ', FAINT),
-        };
-        let list = |before: &str, items: &[String], after: &str| match items {
-            [] => String::new(),
-            items => format!("{before}{}{after}", listed(items)),
-        };
-        let keys = list(" (", &change.keys, ")");
-        let effects = list(": ", &change.effects, "");
-        format!("{style}{sign}{style:#} {}{keys}{effects}\n", change.spec)
-    };
-    changes.iter().map(line).collect()
 }
 
 pub fn host_state(host: &HostStatus) -> String {

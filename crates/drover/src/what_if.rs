@@ -9,14 +9,14 @@ use crate::out::{BAD, FAINT, Failure, cell, styled, table};
 use crate::{Session, files, render};
 
 pub async fn run(session: &Session, question: WhatIf) -> Result<(), Failure> {
-    let WhatIf { files: paths, lose, cut, fail, apply } = question;
+    let WhatIf { files: paths, lose, cut, fail, apply, vars } = question;
     let mut suppositions = Supposition::all(&lose, &cut, fail.clone())?;
-    let apply = if apply.is_empty() { Vec::new() } else { files::load(&apply)?.specs };
+    let apply = if apply.is_empty() { Vec::new() } else { files::load(&apply, &vars)?.specs };
     let forecast: Forecast = if paths.is_empty() {
         session.fetch_flat(&Call::post(WHAT_IF, &Suppose { lose, cut, fail, apply })).await?
     } else {
         suppositions.extend((!apply.is_empty()).then_some(Supposition::Apply(apply)));
-        let loaded = files::load(&paths)?;
+        let loaded = files::load(&paths, &vars)?;
         files::warn_of_strays(session.out, &loaded.specs, "hosts without limits or fencing");
         what_if(Subject::Files(loaded.specs.clone()), suppositions)
             .map_err(|error| files::locate(&loaded, error.into()))?

@@ -158,6 +158,7 @@ impl Orchestrator<'_> {
         } else {
             match self.state.services.get(&name) {
                 None => answer.first.push(Operation::Apply {
+                    ownership: None,
                     specs: self.store(ServiceSpec { unmanaged: true, ..spec.clone() })?,
                 }),
                 Some(held) if held.spec.unmanaged => {}

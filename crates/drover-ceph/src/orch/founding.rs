@@ -166,7 +166,7 @@ impl Orchestrator<'_> {
         );
         answer.data = serde_json::json!({"fsid": self.state.settings.fsid});
         Ok(answer
-            .after([Operation::Apply { specs }, labelling(&host, ADMIN_LABEL, true)])
+            .after([Operation::apply(specs), labelling(&host, ADMIN_LABEL, true)])
             .with([self.procedure_steps_on("bootstrap", &tasks, &on)?]))
     }
 
@@ -253,7 +253,7 @@ impl Orchestrator<'_> {
             listed(found.iter().map(|daemon| format!("{} on {}", daemon.name(), daemon.host)));
         let answer = Answer::saying(format!("Adopting {names}."))
             .asking(format!("Restart under Drover, one after another: {names}?"));
-        Ok(answer.after((!specs.is_empty()).then_some(Operation::Apply { specs })).after(jobs))
+        Ok(answer.after((!specs.is_empty()).then_some(Operation::apply(specs))).after(jobs))
     }
 
     fn recognise(&self, ceph: &Ceph, kind: &str, metadata: &Json) -> Result<Daemon> {

@@ -9,7 +9,7 @@ mod specs;
 mod upgrade;
 
 use drover_import::cephadm::Documents;
-use drover_model::{HostName, Operation, Source, State, Steering, load_with};
+use drover_model::{HostName, Operation, Source, State, Steering, load_foreign};
 use serde_json::{Value as Json, json};
 
 use crate::drover::Drover;
@@ -66,13 +66,13 @@ struct Orchestrator<'a> {
 }
 
 fn storing(name: &str, value: &impl serde::Serialize) -> Result<Operation> {
-    Ok(Operation::Apply { specs: vec![record(name, value)?] })
+    Ok(Operation::apply(vec![record(name, value)?]))
 }
 
 fn documents(text: &str) -> Result<Documents> {
     let mut documents = Documents::default();
     let source = Source { name: "spec".into(), bytes: text.into() };
-    let loaded = load_with(&[source], &mut documents);
+    let loaded = load_foreign(&[source], &mut documents);
     let loaded = loaded
         .map_err(|all| bad(all.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n")))?;
     if loaded.specs.is_empty() {

@@ -185,7 +185,7 @@ impl Orchestrator<'_> {
             return Ok(Answer { first: Vec::new(), ..answer });
         }
         Ok(answer
-            .after((!specs.is_empty()).then_some(Operation::Apply { specs }))
+            .after((!specs.is_empty()).then_some(Operation::apply(specs)))
             .with([self.converge()?]))
     }
 
@@ -218,8 +218,7 @@ impl Orchestrator<'_> {
             self.state.services.get(&name).cloned().unwrap_or(Stored::new(spec.clone()));
         let mut specs = hide_secrets(&mut spec, &mut stored)?;
         if !specs.is_empty() {
-            let changes =
-                self.drover.send(Operation::Apply { specs: specs.clone() }, true)?.changes;
+            let changes = self.drover.send(Operation::apply(specs.clone()), true)?.changes;
             let is_changed = |change: &Change| {
                 change.action == ChangeKind::Update && matches!(change.spec, SpecId::Secret(_))
             };
@@ -250,6 +249,6 @@ impl Orchestrator<'_> {
         };
         let specs = vec![Stored { removed: true, ..stored.clone() }.as_spec()?];
         let answer = Answer::saying(format!("Removing {name}.")).asking(question);
-        Ok(answer.after([Operation::Apply { specs }]).with([self.converge()?]))
+        Ok(answer.after([Operation::apply(specs)]).with([self.converge()?]))
     }
 }

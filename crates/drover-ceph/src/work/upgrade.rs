@@ -134,8 +134,7 @@ impl Worker<'_> {
                     alarm: Some(why.clone()),
                     ..upgrade.clone()
                 };
-                self.drover
-                    .wait_for(Operation::Apply { specs: vec![record("upgrade", &kept)?] })?;
+                self.drover.wait_for(Operation::apply(vec![record("upgrade", &kept)?]))?;
                 own_job().map_or(Ok(()), |job| {
                     self.drover.submit(Operation::Steer { job, steering: Steering::Pause })
                 })?;

@@ -14,7 +14,9 @@ mod status;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drover_model::{Action, Answer, Epoch, Fault, HostName, InstanceId, Part, Serial};
+use drover_model::{
+    Action, Answer, Epoch, Fault, HostName, InstanceId, Part, Serial, ServiceName, Task,
+};
 
 use crate::effect::{Effect, Identity, Input, Readings, Ticket};
 use crate::protocol::{
@@ -132,7 +134,22 @@ impl Agent {
     }
 
     pub fn ordered(&self) -> Vec<InstanceId> {
-        self.all_runners().map(|runner| runner.persisted.order.instance.clone()).collect()
+        self.all_runners().map(|runner| runner.persisted.order.instance_on_host()).collect()
+    }
+
+    /// For each resource that this host is to run, a check of it and its instance's restarts.
+    pub fn checks_of(&self, only: Option<&ServiceName>) -> Vec<(Task, u32)> {
+        let running = self.all_runners().map(|runner| &runner.persisted).filter(|persisted| {
+            matches!(persisted.order.want, Want::Run(_))
+                && persisted.ending.is_none()
+                && only.is_none_or(|service| persisted.order.instance.service == *service)
+        });
+        let checks = |Persisted { order, restarts, .. }: &Persisted| {
+            let each = (0..order.resources.len())
+                .map(|index| (*order.task(index, Action::Check), *restarts));
+            Vec::from_iter(each)
+        };
+        running.flat_map(checks).collect()
     }
 
     pub fn secret_texts(&self) -> impl Iterator<Item = &drover_model::SecretText> {

@@ -102,6 +102,8 @@ pub struct Runner {
     copy: CopyState,
     /// When the drain before an ordered stop ends.
     drained_at: Option<Moment>,
+    /// When the first of the latest failed checks began.
+    failing_since: Option<Moment>,
 }
 
 impl Runner {
@@ -124,6 +126,7 @@ impl Runner {
             checked_after: Epoch::default(),
             copy: CopyState::default(),
             drained_at: None,
+            failing_since: None,
         }
     }
 
@@ -303,7 +306,11 @@ impl Runner {
             Want::Provisioning(_, action) => return self.next_provisioning(action, permissions),
             _ => {}
         }
-        if self.is_draining(turn) {
+        // Any request, such as that of `drover clear`, ends an inspection.
+        if self.persisted.is_kept && self.request().is_some() {
+            self.end(Ending::Failed);
+        }
+        if self.is_draining(turn) || self.is_kept() {
             return None;
         }
         if self.persisted.ending.is_some() {
@@ -351,6 +358,10 @@ impl Runner {
             let end = *self.drained_at.get_or_insert(turn.now + drain.0);
             !turn.reached(end)
         })
+    }
+
+    fn is_kept(&self) -> bool {
+        self.persisted.is_kept && self.persisted.ending.is_none()
     }
 
     fn is_held(&self, index: usize) -> bool {
@@ -481,6 +492,9 @@ impl Runner {
                     {
                         return Some((index, Action::Reload));
                     }
+                    Ask::Run(which) if is_up && *which == name => {
+                        return Some((index, Action::Run));
+                    }
                     Ask::Reseed(which) if *which == name => {
                         if let Some(seed) = self.begin_seed(index) {
                             return Some(seed);
@@ -497,7 +511,11 @@ impl Runner {
                             self.unsettle(index);
                         }
                     }
-                    Ask::Notify(_) | Ask::Reload(_) | Ask::Reseed(_) | Ask::Stop(_) => {}
+                    Ask::Notify(_)
+                    | Ask::Reload(_)
+                    | Ask::Run(_)
+                    | Ask::Reseed(_)
+                    | Ask::Stop(_) => {}
                 }
             }
             self.persisted.served = serial;
@@ -615,7 +633,7 @@ impl Runner {
                     .fault
                     .take_if(|fault| fault.action == Action::Reload && fault.resource == *name);
             }
-            (Action::Notify, _) | (Action::Leave, Outcome::Up) => {}
+            (Action::Notify | Action::Run, _) | (Action::Leave, Outcome::Up) => {}
             (Action::Seed, Outcome::Up) => {
                 self.followed(now, index, Outcome::Up);
                 self.retry(index);
@@ -623,6 +641,14 @@ impl Runner {
             (Action::Seed, Outcome::Failed(failure)) => self.fail_seed(index, failure),
             (Action::Follow, outcome) => self.followed(now, index, outcome),
             (_, outcome) => self.failed(now, index, done, outcome),
+        }
+        if action == Action::Check
+            && self
+                .slots
+                .iter()
+                .all(|slot| (slot.condition, slot.failed_checks) == (Condition::Up, 0))
+        {
+            self.failing_since = None;
         }
         let all_begun =
             !self.is_probe() && !self.is_provisioning() && self.persisted.held.is_empty();
@@ -646,11 +672,17 @@ impl Runner {
             slot.following.reached = Epoch::default();
         }
         if action == Action::Check {
+            if slot.failed_checks == 0 {
+                self.failing_since = Some(self.busy_since);
+            }
             slot.failed_checks = if gone { u32::MAX } else { slot.failed_checks.saturating_add(1) };
             slot.next_check = now + resource.check.interval.0;
             if slot.failed_checks < resource.check.failures || slot.given_up.is_some() {
                 return;
             }
+        }
+        if !matches!(action, Action::Check | Action::Start) {
+            self.failing_since = None;
         }
         self.persisted.fault = Some(Fault { resource: resource.name.clone(), action, failure });
         if matches!(action, Action::Check | Action::Follow) && self.persisted.order.frozen {
@@ -672,6 +704,12 @@ impl Runner {
             Action::Reload | Action::MigrateTo => {}
             Action::MigrateFrom => slot.migration_tried = true,
             Action::Provision | Action::Unprovision => self.end(Ending::Failed),
+            Action::Start
+                if self.persisted.order.directives.keeps_failed_start
+                    && !(self.persisted.was_up || resource.optional) =>
+            {
+                self.persisted.is_kept = true
+            }
             // A failed primary or first start ends the grant, and the controller decides what
             // follows.
             _ if self.persisted.order.promotes(index)
@@ -733,6 +771,7 @@ impl Runner {
             _ if unrecorded.is_some() => Phase::Unrecorded,
             Some(_) if self.stuck => Phase::Stuck,
             Some(_) => Phase::Stopping,
+            None if self.is_kept() => Phase::Failing,
             None if !was_up && !self.slots.is_empty() && held.is_empty() => Phase::Starting,
             None if unsettled => Phase::Restarting,
             None if vital.iter().any(|index| self.is_failing(*index) || self.is_held(*index)) => {
@@ -770,6 +809,8 @@ impl Runner {
             migrated: *migrated,
             follows: self.follows(),
             copy: self.copy_standing(),
+            failing_since: self.failing_since.filter(|_| fault.is_some()),
+            is_kept: self.is_kept(),
             unchecked: self.persisted.findings.unchecked().map(Box::new),
             runs: self.persisted.findings.runs.clone(),
             uncopied: if phase == Phase::Stopped {

@@ -59,7 +59,10 @@ impl Agent {
         let part = |part| {
             self.all_runners().filter(move |runner| {
                 let id = &runner.persisted.order.instance;
-                id.service == *service && id.part == part && !runner.is_over()
+                let original = runner.persisted.order.directives.original_name.as_ref();
+                (id.service == *service || original == Some(service))
+                    && id.part == part
+                    && !runner.is_over()
             })
         };
         if let Some(primary) = part(Part::Primary).next() {

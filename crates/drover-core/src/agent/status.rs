@@ -78,6 +78,7 @@ impl Agent {
                 reason_code: None,
                 epoch,
                 restarts: seen.restarts,
+                earlier_hosts: Vec::new(),
                 role: runner.persisted.order.peers.as_ref().map(|_| {
                     if instance.part == Part::Primary {
                         InstanceRole::Primary

@@ -1,6 +1,6 @@
 //! Cuts a change of any size into chunks that each fit one transaction.
 
-use drover_model::{HostName, InstanceId, Spec, SpecId};
+use drover_model::{HostName, InstanceId, Owner, Spec, SpecId};
 
 use super::budget::size_of;
 use super::txn::FULL_BYTES;
@@ -11,6 +11,7 @@ pub fn chunked(
     remove: impl Iterator<Item = SpecId>,
     assign: impl Iterator<Item = (InstanceId, Option<HostName>)>,
     past: impl Iterator<Item = Past>,
+    owners: impl Iterator<Item = (SpecId, Owner)>,
 ) -> Vec<Chunk> {
     let mut chunks = Chunks::default();
     remove.for_each(|id| chunks.with_space_for(&id).remove.push(id));
@@ -18,6 +19,7 @@ pub fn chunked(
     assign
         .for_each(|assigned_host| chunks.with_space_for(&assigned_host).assign.push(assigned_host));
     past.for_each(|past| chunks.with_space_for(&past).past.push(past));
+    owners.for_each(|owned| chunks.with_space_for(&owned).owners.push(owned));
     chunks.all.iter_mut().for_each(|chunk| chunk.put.shrink_to_fit());
     chunks.all
 }

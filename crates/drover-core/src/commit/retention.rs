@@ -1,4 +1,4 @@
-//! Deletes old events, jobs and staged records with the operations that a transaction has to spare.
+//! Deletes old events, jobs, incidents and staged records with the operations that a transaction has to spare.
 
 use std::time::Duration;
 
@@ -8,6 +8,8 @@ use crate::protocol::Key;
 
 const KEPT_EVENTS: usize = 5000;
 const KEPT_JOBS: usize = 500;
+/// Incidents are kept by age. This bounds only what a fleet that keeps crashing can add.
+const KEPT_INCIDENTS: usize = 20_000;
 const KEPT_FOR: Duration = Duration::from_secs(30 * 86_400);
 /// A wall clock that leaps ahead must not erase the keys that make retries harmless.
 const KEPT_AT_ANY_AGE: usize = 100;
@@ -33,6 +35,14 @@ impl<'a> TxnBuilder<'a> {
         let jobs = state.jobs.ended().enumerate().take_while(|(rank, job)| {
             *rank < ended.saturating_sub(KEPT_JOBS) || old(job.submitted, ended - rank)
         });
+        let kept_for = state.specs.cluster.keep_incidents();
+        let count = state.incidents.ended_count();
+        // The newest stays, as the next is numbered from it.
+        let incidents = state.incidents.ended().enumerate().take_while(|(rank, incident)| {
+            let age = self.wall.duration_since(incident.began).as_secs_f64() - incident.seconds;
+            (rank + KEPT_INCIDENTS < count || age > kept_for.as_secs_f64())
+                && incident.id < state.incidents.last_id()
+        });
         let pieces =
             state.jobs.spent.range(..state.head.pieces).map(|number| Key::Request(*number));
         let invitations =
@@ -44,6 +54,7 @@ impl<'a> TxnBuilder<'a> {
                 .chain(pieces)
                 .chain(jobs.map(|(_, job)| Key::Job(job.id)))
                 .chain(events.map(|(_, event)| Key::Event(event.id)))
+                .chain(incidents.map(|(_, incident)| Key::Incident(incident.id)))
                 .take(self.spare_writes())
                 .collect();
         stale.into_iter().for_each(|key| self.write(key, None));

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::{
-    Epoch, Error, ErrorCode, ErrorKind, Event, EventKind, HostName, InstanceId, Job, ProbeRound,
-    Scope, Serial, ServiceName, SpecId, listed,
+    Epoch, Error, ErrorCode, ErrorKind, Event, EventKind, HostName, Incident, InstanceId, Job,
+    ProbeRound, Scope, Serial, ServiceName, SpecId, listed,
 };
 use jiff::Timestamp;
 
@@ -214,6 +214,15 @@ impl<'a> TxnBuilder<'a> {
         let time = self.wall;
         let host = host.cloned();
         self.put(Key::Event(id), Record::Event(Event { id, time, kind, host, services, text }));
+    }
+
+    /// Stores an incident under its id, or with none under the next.
+    pub fn put_incident(&mut self, id: Option<u64>, incident: Incident) {
+        let written = self.writes.range(Key::Incident(0)..=Key::Incident(u64::MAX)).next_back();
+        let written = if let Some((Key::Incident(id), _)) = written { *id } else { 0 };
+        let id = id.unwrap_or_else(|| written.max(self.state.incidents.last_id()) + 1);
+        self.services.insert(incident.service.clone());
+        self.put(Key::Incident(id), Record::Incident(Incident { id, ..incident }.into()));
     }
 
     /// Records an event about a host, which also appears in the events of the services granted to

@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use drover_model::{Error, HostName, Operation, ServiceName};
+use drover_model::{Error, ErrorKind, HostName, Operation, ServiceName};
 
 use super::relay::Router;
 use crate::commit::{Budget, Changeset, TxnBuilder};
@@ -55,6 +55,13 @@ impl Leader {
 
     pub fn submit(&mut self, turn: &mut Turn<Effect>, ticket: Ticket, request: Fingerprinted) {
         match &request.submission.operation {
+            Operation::Attribute { .. } | Operation::Steer { .. }
+                if request.submission.options.is_deferred() =>
+            {
+                let error = ErrorKind::BadInput
+                    .because("this is done without a job, so it cannot wait for a time");
+                turn.emit(Effect::Reply { ticket, result: Err(error) })
+            }
             Operation::Attribute { .. } | Operation::Copies(_) | Operation::Steer { .. } => {
                 self.direct_writer.submit(turn, ticket, request.submission)
             }
@@ -164,6 +171,7 @@ impl Leader {
         }
         self.unfencer.advance(&mut pass, snapshot, &mut txn, &mut self.calls);
         self.prober.advance(&mut pass, snapshot, &mut txn, tickets);
+        self.queue.sleep().inspect(|sleep| _ = pass.reached(turn.now + *sleep));
         txn.tidy(is_recovering);
 
         turn.effects.append(&mut pass.effects);

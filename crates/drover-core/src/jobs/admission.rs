@@ -18,7 +18,7 @@ use super::queue::{BlockedBy, Queue};
 use super::{hooks, replay};
 use crate::commit::TxnBuilder;
 use crate::effect::{Effect, Ticket};
-use crate::ops::{Plan, PlanContext, plan, refused, unmet};
+use crate::ops::{Plan, PlanContext, ensure_readable, plan, refused, unmet};
 use crate::protocol::{Fingerprinted, Key, Record, Turn};
 use crate::reconcile::Lane;
 use crate::schedule::Found;
@@ -162,6 +162,7 @@ impl Admission {
                     steps: job.steps.clone(),
                     machines: machines(&snapshot.state.specs, &entry.submission),
                     waits: self.front.waits.take(),
+                    forbidden: None,
                 }
             }
         };
@@ -268,6 +269,7 @@ impl Front {
                 self.serve(context, submission, Job { state: JobState::Running, ..job })
             }
             Err(_) => {
+                ensure_readable(context.snapshot, submission)?;
                 // Do not check the request yet if an earlier job may create what it names.
                 let is_knowable =
                     job.options.after.is_empty() && !context.queue.is_editing(state, &job.objects);
@@ -322,6 +324,7 @@ impl Front {
                 steps: job.steps,
                 machines,
                 waits: self.waits.take(),
+                forbidden: None,
             }));
         }
         if has_hooks {
@@ -382,8 +385,10 @@ impl Front {
     }
 }
 
+/// A job's record is not encrypted, so it holds no values of specs.
 fn abridged(change: &Change) -> Change {
-    Change { effects: change.effects.iter().take(20).cloned().collect(), ..change.clone() }
+    let effects = change.effects.iter().take(20).cloned().collect();
+    Change { effects, keys: change.keys.clone(), ..Change::new(change.spec.clone(), change.action) }
 }
 
 /// The members of the reservation that the submission is about, if it is about one.

@@ -55,6 +55,9 @@ pub fn advance_roll<'a>(
     for (id, grant) in
         state.grants_of(name).filter(|(id, _)| roll.batch.iter().all(|entry| entry.0 != **id))
     {
+        if aim.only.is_some_and(|number| number != id.number) {
+            continue;
+        }
         let asked =
             (grant.epoch <= aim.through && lag::stays(context, id, grant)).then_some(Lag::Restart);
         let Some(lag) = asked.or_else(|| lag::lag(context, id, grant)) else { continue };

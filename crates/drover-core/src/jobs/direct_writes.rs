@@ -4,7 +4,7 @@
 //! Invariant: a write is answered only once it is seen in the store. It waits behind no job, as a
 //! promotion may depend on it.
 
-use drover_model::{Error, ErrorKind, Operation, Receipt, Submission};
+use drover_model::{CopiesReport, Error, ErrorKind, Operation, Receipt, Submission};
 
 use super::steering::steered;
 use crate::commit::TxnBuilder;
@@ -62,6 +62,8 @@ fn write(
     let may_write = !submission.dry_run && !txn.is_full();
     let due = match &submission.operation {
         Operation::Copies(report) => {
+            let service = snapshot.state.specs.current_name(&report.service).clone();
+            let report = &CopiesReport { service, ..report.clone() };
             let is_due = mirrors::is_due(snapshot, report, &submission.key)?;
             if is_due && may_write && !txn.services.contains(&report.service) {
                 mirrors::store(snapshot, report, &submission.key, txn);

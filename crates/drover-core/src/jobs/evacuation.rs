@@ -63,7 +63,13 @@ impl Evacuation {
             // A job that had to queue would override a freeze that was set meanwhile.
             let is_free =
                 state.head.queue == QueueState::Open && may_submit_for(state, name, &topic);
-            if let Some((_, host)) = watch.leaver.clone().filter(|_| is_free) {
+            // A sick host is a fault, which waits for no maintenance window.
+            let is_timely = |host| {
+                context.snapshot.drawback(name, host).sickness > 0
+                    || state.specs.is_in_window(name, txn.wall)
+            };
+            let leaver = watch.leaver.as_ref().filter(|(_, host)| is_free && is_timely(host));
+            if let Some((_, host)) = leaver.cloned() {
                 let why =
                     state.allocations.describe_drawback(name, &host).map(|why| format!(": {why}"));
                 let text = format!("{name} is to leave {host}{}", why.unwrap_or_default());

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use drover_model::{HostName, JobId, Operation, QueueState, ServiceName};
 
 use super::new_job::{self, may_submit_for};
+use super::timing::until_next_minute;
 use crate::commit::TxnBuilder;
 use crate::protocol::Moment;
 use crate::reconcile::{ServiceContext, preference};
@@ -52,6 +53,9 @@ impl Giveback {
         self.0.insert(name.clone(), (prospect, since));
         if snapshot.now < since + period.0 {
             return Some(since + period.0);
+        }
+        if !state.specs.is_in_window(name, txn.wall) {
+            return Some(snapshot.now + until_next_minute(txn.wall));
         }
         new_job::submit(
             txn,

@@ -33,6 +33,7 @@ mod runner;
 mod stall;
 mod steering;
 mod steps;
+mod timing;
 mod undo;
 mod unfencing;
 mod waiting;

@@ -8,6 +8,7 @@ use drover_model::{
 use jiff::Timestamp;
 
 use super::locks::wanted_by;
+use super::timing::windows_of;
 use crate::commit::{TxnBuilder, size_of};
 use crate::ops::{LONGEST_REASON, ensure_no_upgrade, refused};
 use crate::protocol::{Key, Record};
@@ -108,6 +109,9 @@ pub fn file(
         return bad(format!("keys that begin with `{OWN}` are Drover's own"));
     } else if why.len() > LONGEST_REASON || why.contains('\0') {
         return bad(format!("a reason has at most {LONGEST_REASON} bytes, and no NUL"));
+    } else if job.options.in_window && windows_of(&state.specs, &job).is_empty() {
+        return Err(refused("there is no maintenance window to wait for")
+            .help("add `maintenance_windows` to the Cluster spec, or to the service's"));
     } else if after.len() > MOST_OBJECTS {
         return bad(format!("a job comes after at most {MOST_OBJECTS} others"));
     }

@@ -7,13 +7,16 @@
 //! All of this is rebuilt from the store by a new leader.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use drover_model::{
     Claim, Contention, HostName, Job, JobId, JobState, Lock, LockLevel, LockUse, OperationKind,
     QueueState, SpecId, word,
 };
+use jiff::Timestamp;
 
 use super::locks::worked_out;
+use super::timing::{Alarms, NotDue, due_since};
 use crate::commit::TxnBuilder;
 use crate::ops::catches_up;
 use crate::protocol::{Key, Record};
@@ -31,6 +34,7 @@ const LOOKS_IN_A_TURN: usize = 200;
 type Rank = (bool, i64, JobId);
 
 pub enum BlockedBy {
+    Time(NotDue),
     Prerequisite(JobId),
     /// The job has work on this host, which is lost.
     Host(HostName),
@@ -69,6 +73,9 @@ pub struct Queue {
     /// The locks given out in the last transaction, which may or may not have been committed.
     given: Table<JobId>,
     written: Vec<JobId>,
+    alarms: Alarms,
+    /// The time of the last turn.
+    wall: Timestamp,
 }
 
 /// A pseudo-lock for a place among the running jobs. No real lock has this name.
@@ -102,6 +109,11 @@ impl Queue {
                 .for_each(|id| self.requeue_waiting(state, id));
         }
         dirty.locks.iter().for_each(|lock| self.wake(lock));
+    }
+
+    /// How long the queue can be left alone, if a job waits for a time.
+    pub fn sleep(&self) -> Option<Duration> {
+        self.alarms.sleep(self.wall)
     }
 
     pub fn is_calm(&self) -> bool {
@@ -170,6 +182,10 @@ impl Queue {
 
     pub fn advance(&mut self, state: &ClusterState, txn: &mut TxnBuilder<'_>) {
         self.given = Table::default();
+        self.wall = txn.wall;
+        while let Some(id) = self.alarms.pop_due(self.wall) {
+            self.requeue_waiting(state, id);
+        }
         let restless: Vec<_> = self.restless.iter().copied().collect();
         let again = std::mem::take(&mut self.written).into_iter().chain(restless);
         again.for_each(|id| self.requeue_waiting(state, id));
@@ -188,7 +204,14 @@ impl Queue {
     }
 
     fn examine(&mut self, state: &ClusterState, job: &Job, txn: &mut TxnBuilder<'_>) {
-        let spot = match self.judge(state, job) {
+        let verdict =
+            self.judge(state, job).map_err(|blocked_by| self.with_deadline(state, job, blocked_by));
+        let spot = match verdict {
+            Err(BlockedBy::Time(not_due)) => {
+                self.alarms.set(not_due.next_look(self.wall), job.id);
+                self.restless.remove(&job.id);
+                return self.park(job.id, None);
+            }
             Err(BlockedBy::Prerequisite(_)) => {
                 for prerequisite in &job.options.after {
                     if state.jobs.get(prerequisite.job).is_some_and(|job| !job.state.has_ended()) {
@@ -246,6 +269,31 @@ impl Queue {
         self.park(job.id, Some(Waiter { rank, spot: Some(spot), claims, presses }));
     }
 
+    /// Dooms a job that has waited for its locks as long as it may, or sets an alarm for then.
+    fn with_deadline(
+        &mut self,
+        state: &ClusterState,
+        job: &Job,
+        blocked_by: BlockedBy,
+    ) -> BlockedBy {
+        let timeout = job
+            .options
+            .lock_timeout
+            .filter(|_| matches!(blocked_by, BlockedBy::Slot | BlockedBy::Lock(..)));
+        let Some((timeout, due)) = timeout.zip(due_since(&state.specs, job, self.wall).ok()) else {
+            return blocked_by;
+        };
+        let deadline = due.saturating_add(timeout.0).unwrap_or(Timestamp::MAX);
+        if deadline > self.wall {
+            self.alarms.set(deadline, job.id);
+            return blocked_by;
+        }
+        BlockedBy::Doomed(format!(
+            "it did not get its locks within {timeout}: {}",
+            blocked_by.describe(state)
+        ))
+    }
+
     /// Records a job's locks, and whom it overtook. Call for each job that the transaction starts.
     pub(super) fn note_start(&mut self, state: &ClusterState, job: &Job) {
         self.given.set(&job.locks, job.id, true);
@@ -280,6 +328,7 @@ impl Queue {
         } else if let Some((awaited_job, _)) = awaited().find(|(job, _)| !job.state.has_ended()) {
             return Err(BlockedBy::Prerequisite(awaited_job.id));
         }
+        due_since(&state.specs, job, self.wall).map_err(BlockedBy::Time)?;
         if let Some(host) = catches_up(job) {
             match state.members.get(&host) {
                 None => return Err(BlockedBy::Doomed(format!("{host} was removed"))),
@@ -369,6 +418,8 @@ impl BlockedBy {
     pub fn describe(&self, state: &ClusterState) -> String {
         let title = |id: &JobId| state.jobs.get(*id).map_or(format!("job {id}"), Job::title);
         match self {
+            Self::Time(NotDue::Before(at)) => format!("it starts at {at:.0}"),
+            Self::Time(NotDue::OutsideWindow) => "it waits for a maintenance window".into(),
             Self::Prerequisite(id) => format!("it comes after {}", title(id)),
             Self::Host(host) => format!("{host} is lost"),
             Self::Slot if state.head.queue == QueueState::Paused => "the queue is paused".into(),

@@ -36,7 +36,7 @@ fn has_same_secrets(state: &ClusterState, job: &Job, asked: &Operation) -> bool 
 }
 
 fn secrets_of(operation: &Operation) -> impl Iterator<Item = &Secret> {
-    let specs = if let Operation::Apply { specs } = operation { &specs[..] } else { &[] };
+    let specs = if let Operation::Apply { specs, .. } = operation { &specs[..] } else { &[] };
     specs
         .iter()
         .filter_map(|spec| if let Spec::Secret(secret) = spec { Some(secret) } else { None })

@@ -18,6 +18,8 @@ use crate::state::{OWN, holds};
 pub struct Aim<'a> {
     /// Grants up to this epoch restart even if they are current.
     pub through: Epoch,
+    /// Only the instance of this number does.
+    pub only: Option<u32>,
     pub back: &'a [ServiceName],
     pub current: &'a [Epoch],
 }

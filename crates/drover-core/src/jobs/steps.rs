@@ -20,8 +20,8 @@ use super::waiting::{
 };
 use super::{hooks, host_steps, procedure, rolling};
 use crate::commit::TxnBuilder;
-use crate::ops::mirrors;
 use crate::ops::{Edit, Revised, is_asked};
+use crate::ops::{mirrors, rename};
 use crate::protocol::{
     Chunk, Grant, HostFailure, Instance, Key, Phase, Record, Wanted, with_drift,
 };
@@ -45,6 +45,7 @@ pub fn take<'a>(work: &mut JobContext<'a, '_>, step: &'a Step) -> Progress {
         Step::Freeze { .. }
         | Step::Abort { .. }
         | Step::Remove { .. }
+        | Step::Rename { .. }
         | Step::Fail { .. }
         | Step::HandOver { .. }
         | Step::Gate { .. }
@@ -60,6 +61,15 @@ pub fn take<'a>(work: &mut JobContext<'a, '_>, step: &'a Step) -> Progress {
         }
         Step::Freeze { scope, freeze } => set_freeze(snapshot, scope, freeze.clone(), txn),
         Step::Abort { service } => abort(snapshot, job, service, txn),
+        // Promised hosts are still being copied to the records under the old name.
+        Step::Rename { .. } if !snapshot.state.head.promised.is_empty() => Progress::Waiting,
+        Step::Rename { from, to } => match rename::write(snapshot, from, to, txn) {
+            Ok(changed) => {
+                txn.config_changed(job, changed.iter());
+                Progress::Done
+            }
+            Err(error) => Progress::Failed(error.message),
+        },
         Step::Remove { services } => remove(snapshot, job, services, txn),
         Step::Fail { instance, epoch, fault } => fail(snapshot, instance, *epoch, fault, txn),
         Step::HandOver { host, boot } => host_steps::keep_for_last_copy(work, host)
@@ -100,13 +110,13 @@ pub fn take<'a>(work: &mut JobContext<'a, '_>, step: &'a Step) -> Progress {
             Progress::Done
         }
         Step::AwaitLeases => await_leases(snapshot),
-        Step::Restart { service, through } => rollout::roll_out(
+        Step::Restart { service, through, instance } => rollout::roll_out(
             work,
             std::slice::from_ref(service),
-            Aim { through: *through, back: &[], current: &[] },
+            Aim { through: *through, only: *instance, back: &[], current: &[] },
         ),
         Step::Roll { services, back, current } => {
-            rollout::roll_out(work, services, Aim { through: Epoch(0), back, current })
+            rollout::roll_out(work, services, Aim { through: Epoch(0), only: None, back, current })
         }
         Step::Hook { hook, phase, hosts } => hooks::hook(work, hook, *phase, hosts.as_deref()),
         Step::Submit { operation } => delegate(work, operation),

@@ -43,7 +43,7 @@ pub fn give_way(work: &mut JobContext<'_, '_>, step: &Step, queue: &Queue) -> Op
     }
     for rival in rivals.into_iter().filter_map(|id| jobs.get(id)).take(MOST_EXAMINED) {
         let mut replaced = match jobs.request(rival) {
-            Some(Operation::Apply { specs }) => {
+            Some(Operation::Apply { specs, .. }) => {
                 changed_by(&work.snapshot.state.specs, &specs, services)
             }
             _ if is_rollout => services_of(rival),

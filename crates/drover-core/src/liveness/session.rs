@@ -25,6 +25,8 @@ pub struct HostSession {
     pub is_proxied: bool,
     /// When its daemon last sent one.
     pub daemon_heard: Option<Moment>,
+    /// When its boot before this one was last heard.
+    pub earlier_boot_heard: Option<Moment>,
     pub last_ack: Moment,
     /// The revision of the orders that the host holds.
     pub orders: Revision,
@@ -46,6 +48,11 @@ pub struct HostSession {
 impl HostSession {
     pub fn new(expected: Moment) -> Self {
         Self { expected, ..Self::default() }
+    }
+
+    /// Our time at a moment of the host's own clock.
+    pub fn our_time_of(&self, theirs: Moment) -> Option<Moment> {
+        Some(Moment((self.heard? + theirs.0).since(self.clock)))
     }
 
     pub fn has_reported(&self) -> bool {
@@ -117,6 +124,7 @@ impl HostSession {
 
     fn enter(&mut self, boot: &Boot) {
         if self.boot.as_ref() != Some(boot) {
+            self.earlier_boot_heard = self.heard;
             self.boot = Some(boot.clone());
             self.stamp = None;
             self.clock = Moment::default();

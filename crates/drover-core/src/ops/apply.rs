@@ -9,15 +9,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use drover_model::{
-    Authorship, Change, ChangeKind, Epoch, Error, InstanceId, ServiceName, Spec, SpecId, Specs,
-    listed,
+    Authorship, Change, ChangeKind, Epoch, Error, InstanceId, Owner, ServiceName, Spec, SpecId,
+    Specs, listed,
 };
 
 use super::adopt::{adoptions, awaiting_start};
 use super::edit::{Edit, describe};
 use super::plan::{Plan, refused};
-use super::revisions;
 use super::safeguards::keep_last_copy;
+use super::{owners, revisions};
 use crate::commit::chunked;
 use crate::protocol::{Chunk, Instance, Revision};
 use crate::schedule::{Aim, Allocations, Assignments, Found, Reindexed, Search, Wants};
@@ -27,6 +27,7 @@ pub struct Revised {
     pub specs: Arc<Specs>,
     pub(super) reindexed: Reindexed,
     pub(super) changes: BTreeMap<SpecId, Change>,
+    owners: Vec<(SpecId, Owner)>,
     pub assignments: Assignments,
     /// Where new services have been found running.
     pub(super) adopted: Assignments,
@@ -49,7 +50,7 @@ pub struct Revised {
 
 impl Revised {
     pub fn plan(snapshot: Snapshot<'_>, edit: Edit, by: Authorship) -> Result<Plan, Error> {
-        let Edit { put, remove, commands, loose, is_fact, then, current } = edit;
+        let Edit { put, remove, owners, commands, loose, is_fact, then, current } = edit;
         let (adopted, writes) = adoptions(snapshot, &put);
         let awaiting_start = awaiting_start(snapshot, &put);
         let (specs, changes) = Self::edited(snapshot, put, remove)?;
@@ -72,6 +73,7 @@ impl Revised {
             specs,
             reindexed,
             changes,
+            owners,
             assignments: Assignments::new(),
             adopted,
             awaiting_start,
@@ -199,7 +201,8 @@ impl Revised {
         self.add_steps(snapshot, plan, rolled, &revised);
         plan.steps.extend(then);
 
-        self.rewrites = snapshot.state.chunk_entries > 2 * self.specs.count() + 100;
+        self.rewrites = snapshot.state.chunk_entries
+            > 2 * (self.specs.count() + snapshot.state.owners.len()) + 100;
         let edits = self
             .changes
             .values()
@@ -222,18 +225,32 @@ impl Revised {
                 .history
                 .all()
                 .filter(|past| self.specs.get(&past.spec.id()).is_some());
-            chunked(self.specs.iter(), std::iter::empty(), assign, kept.cloned().chain(past))
+            let is_removed =
+                |id| self.changes.get(id).is_some_and(|change| change.action == ChangeKind::Delete);
+            let owned = snapshot.state.owners.iter().filter(|(id, _)| !is_removed(*id));
+            let owned = owned.map(|(id, owner)| (id.clone(), owner.clone()));
+            chunked(
+                self.specs.iter(),
+                std::iter::empty(),
+                assign,
+                kept.cloned().chain(past),
+                owned.chain(self.owners.iter().cloned()),
+            )
         } else {
             chunked(
                 put.filter_map(|id| self.specs.get(id)),
                 removed.cloned(),
                 assign,
                 past.into_iter(),
+                self.owners.iter().cloned(),
             )
         };
         plan.changes = self.changes.values().cloned().collect();
-        // Only the plan's copy of the effects is read from here on.
-        self.changes.values_mut().for_each(|change| change.effects = Vec::new());
+        owners::describe(snapshot.state, &self.owners, &mut plan.changes);
+        // Only the plan's copy of the effects and fields is read from here on.
+        self.changes
+            .values_mut()
+            .for_each(|change| (change.effects, change.fields) = Default::default());
         plan.revised = Some(self);
         Ok(true)
     }

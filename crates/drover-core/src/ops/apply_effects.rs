@@ -3,13 +3,12 @@
 use std::collections::BTreeSet;
 
 use drover_model::{
-    ChangeKind, Error, HostName, InstanceId, Orchestrate, Part, Scope, Service, ServiceName,
-    SpecId, listed, word,
+    Change, ChangeKind, Error, HostName, InstanceId, Orchestrate, Part, Scope, Service,
+    ServiceName, SpecId, listed, word,
 };
 
 use super::apply::Revised;
 use super::disruption::ensure_rollable;
-use super::edit::change;
 use crate::protocol::Disruption;
 use crate::schedule::Allocations;
 use crate::snapshot::Snapshot;
@@ -206,7 +205,7 @@ impl Revised {
             let id = SpecId::Service(service.clone());
             self.changes
                 .entry(id.clone())
-                .or_insert_with(|| change(id, ChangeKind::Keep))
+                .or_insert_with(|| Change::new(id, ChangeKind::Keep))
                 .effects
                 .push(effect);
         }

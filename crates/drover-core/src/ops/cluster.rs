@@ -1,9 +1,6 @@
 //! Plans the changes to the whole cluster: its keys, its program and its store.
 
-use drover_model::{
-    Bookkeeping, Discovery, Error, ErrorKind, HostName, HostTask, Keys, Operation, Rekeying,
-    Resource, Spec, Step, listed, word,
-};
+use drover_model::{Error, ErrorKind, HostName, HostTask, Keys, Rekeying, Step, listed, word};
 
 use super::catch_up::may_be_passed;
 use super::hosts::Subject;
@@ -80,50 +77,4 @@ pub fn move_store(snapshot: Snapshot<'_>, plan_context: PlanContext) -> Result<P
         steps: (!plan_context.shared_store).then_some(step).into_iter().collect(),
         ..Plan::default()
     })
-}
-
-/// Refuses a change that a host running an older Drover could not read.
-pub fn ensure_readable(snapshot: Snapshot<'_>, operation: &Operation) -> Result<(), Error> {
-    let is_new = |resource: &Resource| {
-        resource.reports_position()
-            || resource
-                .files
-                .iter()
-                .any(|file| file.validate.is_some() || !file.endpoints.is_empty())
-    };
-    let needs_format_4 = |spec: &Spec| match spec {
-        Spec::Service(service) => {
-            service.endpoint.is_some()
-                || service.placement.rule.is_some()
-                || service.every_resource().any(|(.., resource)| is_new(resource))
-        }
-        Spec::Cluster(cluster) => {
-            cluster.discovery != Discovery::default() || !cluster.checks.is_empty()
-        }
-        Spec::Host(host) => !host.checks.is_empty(),
-        Spec::Pool(pool) => pool.drbd.is_some(),
-        _ => false,
-    };
-    let needed = match operation {
-        Operation::Apply { specs } | Operation::Planner(Bookkeeping::Reserve { specs, .. })
-            if specs.iter().any(needs_format_4) =>
-        {
-            4
-        }
-        Operation::Snapshot { .. } => 4,
-        _ => return Ok(()),
-    };
-    let is_older = |(host, member): &(&HostName, &Member)| {
-        let heard = snapshot.detector.sessions.get(*host).filter(|session| session.has_reported());
-        heard.map_or(member.format, |session| session.format) < needed
-            && **host != snapshot.detector.me
-            && !snapshot.detector.lost.contains(*host)
-    };
-    match listed(snapshot.state.hosts().filter(is_older).map(|(host, _)| host)) {
-        older if older.is_empty() => Ok(()),
-        older => Err(refused(format!(
-            "these hosts run an older Drover, which could not read this change: {older}"
-        ))
-        .help("replace the program there and restart their daemons; no service is disturbed")),
-    }
 }

@@ -1,33 +1,33 @@
-//! Plans `delete`.
+//! Plans an edit that may delete specs.
 
 use std::collections::BTreeSet;
 
-use drover_model::{Authorship, Error, Operation, Resource, SpecId, Step, Value};
+use drover_model::{Authorship, Error, Operation, Resource, Spec, SpecId, Step, Value};
 
 use super::apply::Revised;
 use super::edit::Edit;
 use super::plan::Plan;
 use crate::snapshot::Snapshot;
 
-/// Plans a deletion. A service may need its secrets and configs to stop, so those are deleted last.
-pub fn plan(snapshot: Snapshot<'_>, specs: &[SpecId], by: Authorship) -> Result<Plan, Error> {
-    let needed = needed_to_stop(snapshot, specs);
-    let (later, first): (Vec<_>, Vec<_>) =
-        specs.iter().cloned().partition(|id| needed.contains(id));
-    if later.is_empty() || !leaves_specs_sound(snapshot, specs) {
-        return Revised::plan(snapshot, Edit::new(Vec::new(), specs.to_vec()), by);
+/// A service may need its secrets and configs to stop, so those are deleted last.
+pub fn plan(snapshot: Snapshot<'_>, mut edit: Edit, by: Authorship) -> Result<Plan, Error> {
+    let needed = needed_to_stop(snapshot, &edit);
+    if edit.remove.iter().any(|id| needed.contains(id)) && leaves_specs_sound(snapshot, &edit) {
+        let later = edit.remove.extract_if(.., |id| needed.contains(id)).collect();
+        edit.then.push(Step::Submit { operation: Operation::Delete { specs: later }.into() });
     }
-    let then = vec![Step::Submit { operation: Operation::Delete { specs: later }.into() }];
-    Revised::plan(snapshot, Edit { then, ..Edit::new(Vec::new(), first) }, by)
+    Revised::plan(snapshot, edit, by)
 }
 
-/// The secrets and configs that only the running instances of the deleted services use.
-fn needed_to_stop(snapshot: Snapshot<'_>, deleted: &[SpecId]) -> BTreeSet<SpecId> {
+/// The secrets and configs that only the running instances of the deleted or changed services use.
+fn needed_to_stop(snapshot: Snapshot<'_>, edit: &Edit) -> BTreeSet<SpecId> {
+    let deleted = &edit.remove;
     let mut needed = BTreeSet::new();
     if !deleted.iter().any(|id| matches!(id, SpecId::Secret(_) | SpecId::Config(_))) {
         return needed;
     }
-    let services: BTreeSet<_> = deleted.iter().filter_map(SpecId::service).collect();
+    let edited: Vec<_> = edit.put.iter().map(Spec::id).collect();
+    let services: BTreeSet<_> = deleted.iter().chain(&edited).filter_map(SpecId::service).collect();
     let mut kept = BTreeSet::new();
     for (id, instance) in &snapshot.state.instances {
         let resources = instance.grant.iter().flat_map(|grant| &grant.resolved.resources);
@@ -42,8 +42,9 @@ fn needed_to_stop(snapshot: Snapshot<'_>, deleted: &[SpecId]) -> BTreeSet<SpecId
 }
 
 /// Checks the whole deletion up front, so that its second half is not refused after the first ran.
-fn leaves_specs_sound(snapshot: Snapshot<'_>, deleted: &[SpecId]) -> bool {
+fn leaves_specs_sound(snapshot: Snapshot<'_>, edit: &Edit) -> bool {
     let mut specs = (*snapshot.state.specs).clone();
-    deleted.iter().for_each(|id| specs.remove(id));
+    edit.put.iter().for_each(|spec| specs.insert(spec.clone()));
+    edit.remove.iter().for_each(|id| specs.remove(id));
     specs.validation_errors().is_empty()
 }

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::{
-    Change, ChangeKind, Epoch, Error, ErrorKind, HostStanding, Service, ServiceName, Spec, SpecId,
-    Specs, Step, ValidationError, listed,
+    Change, ChangeKind, Epoch, Error, ErrorKind, HostStanding, Owner, Service, ServiceName, Spec,
+    SpecId, Specs, Step, ValidationError, listed,
 };
 
 use super::apply::Revised;
 use super::plan::refused;
+use super::rename::keep_names_on_hosts_apart;
 use super::safeguards::{
     keep_inputs_in_use, keep_replication_ports, keep_volumes_in_place, note_idle_hooks,
 };
@@ -18,6 +19,7 @@ use crate::snapshot::Snapshot;
 pub struct Edit {
     pub put: Vec<Spec>,
     pub remove: Vec<SpecId>,
+    pub owners: Vec<(SpecId, Owner)>,
     pub commands: Option<ServiceName>,
     /// Machines that may move to make way.
     pub loose: Vec<ServiceName>,
@@ -33,10 +35,15 @@ impl Edit {
     /// Builds the edit for `apply`. A stored `machine` section is kept, as the file may be an old
     /// export.
     pub fn apply(stored: &Specs, mut put: Vec<Spec>) -> Self {
+        // A renamed service keeps the Secret that was generated under its original name.
+        let renamed = stored.renamed.values().filter_map(|name| stored.services.get(name));
+        let unused = renamed
+            .filter_map(|spec| Service { original_name: None, ..spec.clone() }.generated_secret());
+        let unused: BTreeSet<_> = unused.map(|(name, _)| name).collect();
         put.retain_mut(|spec| match spec {
             Spec::Secret(secret) => {
                 !(std::mem::take(&mut secret.is_fallback)
-                    && stored.secrets.contains_key(&secret.name))
+                    && (stored.secrets.contains_key(&secret.name) || unused.contains(&secret.name)))
             }
             _ => true,
         });
@@ -55,6 +62,7 @@ impl Edit {
         Self {
             put,
             remove,
+            owners: Vec::new(),
             commands: None,
             loose: Vec::new(),
             is_fact: false,
@@ -89,6 +97,9 @@ impl Revised {
                 Spec::Service(service) => {
                     service.status = None;
                     let stored = before.services.get(&service.name);
+                    if service.original_name.is_none() {
+                        service.original_name = stored.and_then(|spec| spec.original_name.clone());
+                    }
                     if stored
                         .is_some_and(|spec| spec.machine.is_some() != service.machine.is_some())
                     {
@@ -123,13 +134,14 @@ impl Revised {
             }
         }
         put.retain(|spec| before.get(&spec.id()).as_ref() != Some(spec));
+        keep_names_on_hosts_apart(snapshot.state, &put)?;
         for spec in &put {
             changes.insert(spec.id(), describe(before.get(&spec.id()), spec));
             specs.insert(spec.clone());
         }
         for id in &remove {
             before.get(id).ok_or_else(|| missing(before, id))?;
-            changes.insert(id.clone(), change(id.clone(), ChangeKind::Delete));
+            changes.insert(id.clone(), Change::new(id.clone(), ChangeKind::Delete));
             specs.remove(id);
         }
         let references = &snapshot.state.allocations.spec_index.references;
@@ -140,7 +152,8 @@ impl Revised {
         });
         let known = || snapshot.state.members.keys().chain(specs.hosts.keys()).collect();
         validation_errors.extend(unknown_hosts(services, known));
-        if !validation_errors.is_empty() && remove.is_empty() {
+        let is_given = |error: &ValidationError| named.contains(&error.spec);
+        if validation_errors.iter().any(|error| remove.is_empty() || is_given(error)) {
             return Err(Error::invalid(validation_errors).help("nothing was changed"));
         } else if !validation_errors.is_empty() {
             let users: BTreeSet<_> =
@@ -183,19 +196,17 @@ fn missing(specs: &Specs, id: &SpecId) -> Error {
     Error::unknown("spec", &id.to_string(), known.iter().map(String::as_str))
 }
 
-pub fn change(spec: SpecId, action: ChangeKind) -> Change {
-    Change { spec, action, keys: Vec::new(), effects: Vec::new() }
-}
-
-/// Names the keys that differ, never their values, which may be secret.
 pub fn describe(before: Option<Spec>, after: &Spec) -> Change {
-    let Some(before) = before else { return change(after.id(), ChangeKind::Create) };
+    let Some(before) = before else { return Change::new(after.id(), ChangeKind::Create) };
     let [old, new] = [&before, after].map(|spec| serde_json::to_value(spec).unwrap_or_default());
     let keys =
         [&old, &new].into_iter().filter_map(|spec| spec.as_object()).flat_map(|spec| spec.keys());
     let keys: BTreeSet<_> = keys.filter(|key| old.get(key) != new.get(key)).cloned().collect();
-    let mut change =
-        Change { keys: keys.into_iter().collect(), ..change(after.id(), ChangeKind::Update) };
+    let mut change = Change {
+        keys: keys.into_iter().collect(),
+        fields: before.diff(after),
+        ..Change::new(after.id(), ChangeKind::Update)
+    };
     if let (Spec::Service(old), Spec::Service(new)) = (&before, after)
         && new.empties(old)
     {

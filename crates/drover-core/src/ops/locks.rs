@@ -34,5 +34,5 @@ pub fn doubt(state: &ClusterState, Lock { level, name }: &Lock) -> Option<Change
         _ => return None,
     };
     let effects = [error.message, error.help].into_iter().filter(|text| !text.is_empty()).collect();
-    Some(Change { spec, action: ChangeKind::Keep, keys: Vec::new(), effects })
+    Some(Change { effects, ..Change::new(spec, ChangeKind::Keep) })
 }

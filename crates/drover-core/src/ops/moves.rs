@@ -281,10 +281,8 @@ pub fn hand_over(snapshot: Snapshot<'_>, host: &HostName) -> Result<Plan, Error>
     }
     let boot = snapshot.detector.boot(host).or(snapshot.state.members[host].boot.as_ref()).cloned();
     let change = |(service, effects): (&ServiceName, _)| Change {
-        spec: SpecId::Service(service.clone()),
-        action: ChangeKind::Keep,
-        keys: Vec::new(),
         effects,
+        ..Change::new(SpecId::Service(service.clone()), ChangeKind::Keep)
     };
     let changes = changes.into_iter().map(change).collect();
     let steps = vec![Step::HandOver { host: host.clone(), boot }];

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use super::apply::Revised;
 use super::edit::Edit;
 use super::fence::fence;
+use super::formats::ensure_readable;
 use super::freeze::freeze;
 use super::join::join;
 use super::locks::{doubt, hold};
@@ -16,7 +17,8 @@ use super::plan::{Plan, PlanContext, refused};
 use super::reseed::reseed;
 use super::services::{self, Target};
 use super::{
-    catch_up, cluster, delete, disks, hosts, machines, moves, procedure, rollback, rolling, volumes,
+    catch_up, cluster, delete, disks, hosts, machines, moves, owners, procedure, rename, rollback,
+    rolling, volumes,
 };
 use crate::protocol::{Invitation, Key, Record};
 use crate::snapshot::Snapshot;
@@ -37,7 +39,7 @@ pub fn plan(
         time: plan_context.wall,
     };
     let only = |steps| Ok(Plan { steps, ..Plan::default() });
-    cluster::ensure_readable(snapshot, &submission.operation)?;
+    ensure_readable(snapshot, submission)?;
     for (id, wanted) in &submission.options.versions {
         let mut id: SpecId = id.parse().map_err(|why| ErrorKind::BadInput.because(why))?;
         if let SpecId::Host(host) = &mut id
@@ -54,10 +56,17 @@ pub fn plan(
     }
     match &submission.operation {
         _ if let Some(steps) = catch_up::plan_catch_up(snapshot) => only(steps),
-        Operation::Apply { specs: put } => {
-            Revised::plan(snapshot, Edit::apply(specs, put.clone()), by)
+        Operation::Apply { specs: put, ownership } => {
+            let mut edit = Edit::apply(specs, put.clone());
+            if let Some(ownership) = ownership {
+                edit.owners = owners::claimed(snapshot.state, put, ownership)?;
+                edit.remove = ownership.prune.clone();
+            }
+            delete::plan(snapshot, edit, by)
         }
-        Operation::Delete { specs } => delete::plan(snapshot, specs, by),
+        Operation::Delete { specs } => {
+            delete::plan(snapshot, Edit::new(Vec::new(), specs.clone()), by)
+        }
         Operation::Scale { service, replicas, purge } => on(service)?.scale(*replicas, *purge, by),
         Operation::Planner(entry) => Revised::plan(snapshot, machines::edit(specs, entry)?, by),
         Operation::Rebalance { steps } => only(moves::rebalance(snapshot, steps)?),
@@ -83,11 +92,15 @@ pub fn plan(
         Operation::Steer { .. } | Operation::Retry { .. } => {
             Err(refused("the request of this job is no longer stored"))
         }
-        Operation::Start { service } => on(service)?.start(),
+        Operation::Start { service } | Operation::StartToInspect { service } => {
+            on(service)?.start()
+        }
         Operation::Stop { service } => on(service)?.stop(Setting::Stopped),
         Operation::Shutdown { service } => on(service)?.stop(Setting::Shutdown),
-        Operation::Restart { service } => on(service)?.restart(),
+        Operation::Restart { service } => on(service)?.restart(None),
+        Operation::RestartInstance { service, instance } => on(service)?.restart(Some(*instance)),
         Operation::Resource { service, instance, ask } => on(service)?.ask(*instance, ask),
+        Operation::Rename { service, to } => rename::plan(snapshot, service, to),
         Operation::Provision { service } => on(service)?.provision(),
         Operation::Unprovision { services } => services::unprovision(snapshot, services, false),
         Operation::Purge { services } => services::unprovision(snapshot, services, true),

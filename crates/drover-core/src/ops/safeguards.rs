@@ -54,7 +54,7 @@ pub fn keep_inputs_in_use(
 /// Describes the services that an apply leaves unchanged while they are halted or have failed to
 /// start. The apply does not retry them, as each retry could take a bad version one batch further.
 pub fn unmet(snapshot: Snapshot<'_>, operation: &Operation, changes: &[Change]) -> Vec<String> {
-    let (Operation::Apply { specs }, state) = (operation, snapshot.state) else {
+    let (Operation::Apply { specs, .. }, state) = (operation, snapshot.state) else {
         return Vec::new();
     };
     let given = LazyCell::new(|| specs.iter().map(Spec::id).collect::<BTreeSet<_>>());

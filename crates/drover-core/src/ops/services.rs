@@ -4,9 +4,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::{
-    Action, Ask, Authorship, DrbdCopy, Driver, Error, ErrorKind, Failure, Fault, HostName,
-    InstanceId, Job, Operation, Orchestrate, Part, Reimaging, Replicas, Resource, ResourceRole,
-    Service, ServiceName, Setting, Spec, SpecId, Specs, State, Step, Topology, listed, printable,
+    Action, Ask, Authorship, Change, ChangeKind, DrbdCopy, Driver, Error, ErrorKind, Failure,
+    Fault, HostName, InstanceId, Job, Operation, Orchestrate, Part, Reimaging, Replicas, Resource,
+    ResourceRole, Service, ServiceName, Setting, Spec, SpecId, Specs, State, Step, Topology,
+    listed, printable,
 };
 
 use super::apply::Revised;
@@ -70,7 +71,9 @@ impl<'a> Target<'a> {
             .every_part_of(&self.spec.name)
             .filter_map(|(_, instance)| instance.grant.as_ref());
         let mut seen = grants.filter_map(|grant| self.snapshot.seen(&grant.host, grant.epoch));
-        seen.any(|seen| seen.exhausted || !seen.degraded.is_empty() || !seen.held.is_empty())
+        seen.any(|seen| {
+            seen.exhausted || seen.is_kept || !seen.degraded.is_empty() || !seen.held.is_empty()
+        })
     }
 
     pub fn clear(self) -> Plan {
@@ -152,17 +155,35 @@ impl<'a> Target<'a> {
         }
     }
 
-    pub fn restart(self) -> Result<Plan, Error> {
+    pub fn restart(self, instance: Option<u32>) -> Result<Plan, Error> {
         self.ensure_wanted()?;
+        instance.iter().try_for_each(|number| {
+            find_instance(self.snapshot, &self.spec.name.instance(*number))
+        })?;
         if self.spec.orchestrate == Orchestrate::No
             && self.snapshot.state.grants_of(&self.spec.name).next().is_none()
         {
             return Err(refused(format!("{} is not running", self.name())).help(self.remedy()));
         }
         ensure_rollable(self.spec)?;
-        let restart =
-            Step::Restart { service: self.name(), through: self.snapshot.state.head.epoch };
-        Ok(self.plan(self.retry().into_iter().chain([restart])))
+        let restart = Step::Restart {
+            service: self.name(),
+            through: self.snapshot.state.head.epoch,
+            instance,
+        };
+        let primary = self.snapshot.state.primary_of(&self.spec.name);
+        let primary = primary.filter(|grant| instance.is_none_or(|number| number == grant.replica));
+        let changes = primary.filter(|_| self.spec.target() > 1).map(|grant| Change {
+            effects: vec![format!(
+                "the primary switches over from {} before it restarts",
+                grant.host
+            )],
+            ..Change::new(SpecId::Service(self.name()), ChangeKind::Keep)
+        });
+        Ok(Plan {
+            changes: Vec::from_iter(changes),
+            ..self.plan(self.retry().into_iter().chain([restart]))
+        })
     }
 
     pub fn ask(self, instance: Option<u32>, ask: &Ask) -> Result<Plan, Error> {
@@ -194,6 +215,11 @@ impl<'a> Target<'a> {
         } else if !grants.any(|(id, grant)| is_asked(state, id, grant, instance, ask)) {
             let help = "it must be part of a service that runs, and not disabled; a standby resource stops only where the service does not run";
             return Err(refused(format!("{name} of {service} is nowhere within reach")).help(help));
+        } else if matches!(ask, Ask::Run(_))
+            && !matches!(&resource.driver, Driver::Task(task) if task.is_scheduled())
+        {
+            return Err(refused(format!("{name} is not a task with a schedule"))
+                .help(format!("`drover restart {service} --resource {name}` starts it again")));
         } else if matches!(ask, Ask::Reseed(_)) {
             return Err(refused("one copy is reseeded at a time").help("use `drover reseed`"));
         } else if matches!(ask, Ask::Reload(_))

@@ -14,7 +14,7 @@ pub struct Fingerprinted {
 
 impl From<Submission> for Fingerprinted {
     fn from(mut submission: Submission) -> Self {
-        if let Operation::Apply { specs } = &mut submission.operation {
+        if let Operation::Apply { specs, .. } = &mut submission.operation {
             share_needs(specs);
         }
         Self { fingerprint: fingerprint(&submission), submission }
@@ -25,7 +25,7 @@ impl Fingerprinted {
     /// Adds a Secret of random values for each spec that has one generated, unless the request
     /// gives it. The leader keeps it only if the cluster has none either.
     pub fn with_generated_secrets(mut self, random: impl Fn() -> String) -> Self {
-        let Operation::Apply { specs } = &mut self.submission.operation else { return self };
+        let Operation::Apply { specs, .. } = &mut self.submission.operation else { return self };
         let wanted = specs.iter().filter_map(|spec| match spec {
             Spec::Service(service) => service.generated_secret(),
             Spec::Pool(pool) => pool.generated_secret(),
@@ -51,8 +51,10 @@ impl Fingerprinted {
 /// A digest of the request. Anyone who can see the job sees it, so secret values are left out.
 fn fingerprint(submission: &Submission) -> String {
     let content = match &submission.operation {
-        Operation::Apply { specs } => {
-            let versions: Vec<_> = specs.iter().map(version_as_stored).collect();
+        // What is pruned is left out, as a repeat of the command finds nothing left to prune.
+        Operation::Apply { specs, ownership } => {
+            let owner = ownership.iter().map(|ownership| ownership.owner.to_string());
+            let versions: Vec<_> = specs.iter().map(version_as_stored).chain(owner).collect();
             serde_json::to_vec(&(versions, &submission.options))
         }
         operation => serde_json::to_vec(&(operation, &submission.options)),

@@ -273,7 +273,7 @@ impl HostAttributes {
             .iter()
             .filter(|resource| resource.role == ResourceRole::Promotable && !resource.disabled);
         let score = |resource: &Resource| {
-            let name = score_attribute(&spec.name, resource);
+            let name = score_attribute(spec.name_on_hosts(), resource);
             let transient = self.attributes.reboot.get(&name).filter(|_| is_same_boot);
             parse_score(transient.or(self.attributes.forever.get(&name))?)
         };

@@ -47,9 +47,19 @@ pub struct Instance {
     /// The revision to start with next. If there is also a grant, the instance is to go back to it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pin: Option<Pin>,
+    /// The last few hosts on which a grant has ended, the latest first. They may have its logs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_hosts: Vec<HostName>,
 }
 
 impl Instance {
+    pub fn note_earlier_host(&mut self, host: &HostName) {
+        const KEPT: usize = 3;
+        self.earlier_hosts.retain(|other| other != host);
+        self.earlier_hosts.insert(0, host.clone());
+        self.earlier_hosts.truncate(KEPT);
+    }
+
     /// Whether the instance has failed, and has not been up since.
     pub fn is_recovering(&self) -> bool {
         self.failed_from.is_some() || self.retrying

@@ -24,6 +24,7 @@ pub enum Key {
     #[serde(rename = "told")]
     HookCursor(HookName),
     Event(u64),
+    Incident(u64),
     Journal(u64),
 }
 
@@ -48,6 +49,7 @@ impl fmt::Display for Key {
             Self::Call(topic) => write!(out, "call/{topic}"),
             Self::HookCursor(hook) => write!(out, "told/{hook}"),
             Self::Event(number) => write!(out, "event/{number}"),
+            Self::Incident(number) => write!(out, "incident/{number}"),
             Self::Journal(number) => write!(out, "journal/{number}"),
         }
     }
@@ -78,6 +80,7 @@ impl Key {
             "call" => Self::Call(rest.to_owned()),
             "told" => Self::HookCursor(rest.parse().ok()?),
             "event" => Self::Event(rest.parse().ok()?),
+            "incident" => Self::Incident(rest.parse().ok()?),
             "journal" => Self::Journal(rest.parse().ok()?),
             _ => return None,
         })

@@ -92,6 +92,9 @@ pub struct Persisted {
     /// stopping them, which is no failure.
     #[serde(default)]
     pub demoted: BTreeSet<ResourceName>,
+    /// Its start has failed, and is left as it is.
+    #[serde(default, skip_serializing_if = "drover_model::is_default")]
+    pub is_kept: bool,
 }
 
 impl Persisted {
@@ -110,6 +113,7 @@ impl Persisted {
             follows: Epoch::default(),
             findings: Findings::default(),
             demoted: BTreeSet::new(),
+            is_kept: false,
         }
     }
 }

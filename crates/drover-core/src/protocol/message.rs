@@ -169,6 +169,12 @@ pub struct Observation {
     pub uncopied: BTreeMap<HostName, Fault>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub copy: Option<Box<CopyStanding>>,
+    /// When the first of the latest failed checks began, by its host's clock.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failing_since: Option<Moment>,
+    /// Its start has failed, and is left as it is.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_kept: bool,
 }
 
 /// What is known of a resource that reports its position.
@@ -277,9 +283,16 @@ pub struct Roster {
     pub programs: Arc<BTreeSet<Program>>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub incarnation: Incarnation,
+    /// The original names of the renamed services, under which hosts keep their logs.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub original_names: Arc<BTreeMap<ServiceName, ServiceName>>,
 }
 
 impl Roster {
+    pub fn name_on_hosts(&self, service: &ServiceName) -> ServiceName {
+        self.original_names.get(service).unwrap_or(service).clone()
+    }
+
     pub fn majority(&self) -> usize {
         self.controls.len() / 2 + 1
     }

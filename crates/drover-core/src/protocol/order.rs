@@ -102,11 +102,22 @@ pub struct Directives {
     /// How long the instance goes on serving before it obeys its stop.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub drain: Option<Span>,
+    /// A first start that fails is left as it is, for a person to inspect.
+    #[serde(skip_serializing_if = "is_default")]
+    pub keeps_failed_start: bool,
+    /// For a renamed service, the name by which the drivers know it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub original_name: Option<ServiceName>,
 }
 
 drover_model::shareable!(Directives);
 
 impl Order {
+    pub fn instance_on_host(&self) -> InstanceId {
+        let service = self.directives.original_name.as_ref().unwrap_or(&self.instance.service);
+        InstanceId { service: service.clone(), ..self.instance.clone() }
+    }
+
     /// Whether starting this resource means promoting it.
     pub fn promotes(&self, index: usize) -> bool {
         self.instance.part == Part::Primary
@@ -175,9 +186,14 @@ impl Order {
             notice,
             partner,
             endpoints: self.directives.endpoints.clone(),
+            renamed_to: self
+                .directives
+                .original_name
+                .as_ref()
+                .map(|_| self.instance.service.clone()),
             ..Around::default()
         };
-        let instance = self.instance.clone();
+        let instance = self.instance_on_host();
         let secrets = self.secrets.clone();
         Box::new(Task { action, instance, epoch: self.epoch, resource, secrets, around })
     }

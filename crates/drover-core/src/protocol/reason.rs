@@ -69,6 +69,10 @@ pub enum Reason {
         "{_1}; it is out of restarts, and stays on {_0} as it cannot fail over. It will be tried again after retry_after, or now with `drover clear`"
     )]
     Exhausted(HostName, Fault),
+    #[display(
+        "{_1}; it is kept on {_0} to be inspected. `drover clear` tries again, and `drover stop` cleans up"
+    )]
+    KeptForInspection(HostName, Fault),
     #[display("{_1}; it is out of restarts on {_0}")]
     GivingUp(HostName, Fault),
     #[display("{_1}; its standby resources on {_0} are out of restarts, and it cannot fail over")]
@@ -283,6 +287,7 @@ impl Reason {
             Self::Untold => ReasonCode::AwaitsCommand,
             Self::NotPreferred(..) => ReasonCode::NotPreferred,
             Self::Exhausted(..) => ReasonCode::OutOfRestarts,
+            Self::KeptForInspection(..) => ReasonCode::KeptForInspection,
             Self::GivingUp(..) => ReasonCode::FailingOver,
             Self::StandbyExhausted(..) => ReasonCode::StandbyOutOfRestarts,
             Self::Unchecked(..) => ReasonCode::CheckInconclusive,
@@ -382,7 +387,7 @@ impl Reason {
             Restarting(..) | GivingUp(..) | Fencing(_) | AwaitsLease(..) | Deposing(_) => {
                 State::Recovering
             }
-            FailedEverywhere(_) | Exhausted(..) => State::Failed,
+            FailedEverywhere(_) | Exhausted(..) | KeptForInspection(..) => State::Failed,
             Stuck(..)
             | AwaitsUnfencing(..)
             | NoQuorum(_)

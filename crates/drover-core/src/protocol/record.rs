@@ -4,8 +4,8 @@
 use std::ops::Range;
 
 use drover_model::{
-    Authorship, Epoch, Event, Freeze, HostName, Incarnation, InstanceId, Job, QueueState, Spec,
-    SpecId, is_default,
+    Authorship, Epoch, Event, Freeze, HostName, Incarnation, Incident, InstanceId, Job, Owner,
+    QueueState, Spec, SpecId, is_default,
 };
 use serde::{Deserialize, Serialize};
 
@@ -50,6 +50,7 @@ pub enum Record {
     #[serde(rename = "told")]
     HookCursor(HookCursor),
     Event(Event),
+    Incident(Box<Incident>),
     /// A page of a change that is too wide for one transaction.
     Journal(Vec<Write>),
 }
@@ -101,6 +102,9 @@ pub struct Chunk {
     pub assign: Vec<(InstanceId, Option<HostName>)>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub past: Vec<Past>,
+    /// The specs that get an owner. A spec keeps its owner until it is removed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub owners: Vec<(SpecId, Owner)>,
 }
 
 /// A service, a config or a secret as it was before a change.

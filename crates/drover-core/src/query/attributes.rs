@@ -32,7 +32,10 @@ impl Inspector<'_> {
                 let is_established = is_primary && state.established_primary(&id.service).is_some();
                 resources.extend((!promotable || is_primary == (id.part == Part::Primary)).then(
                     || ResourceEntry {
-                        id: resource.agent_name(&id.service, grant.actor(id).number),
+                        id: resource.agent_name(
+                            state.specs.name_on_hosts(&id.service),
+                            grant.actor(id).number,
+                        ),
                         service: id.service.clone(),
                         agent: ocf.agent.clone(),
                         host: grant.host.clone(),

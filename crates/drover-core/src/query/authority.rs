@@ -133,7 +133,9 @@ impl<'a> Inspector<'a> {
         });
         let all = specified.chain(granted);
         all.filter(|(resource, ..)| matches!(resource.driver, Driver::Ocf(_)))
-            .map(|(resource, service, number)| (resource.agent_name(service, number), service))
+            .map(|(resource, service, number)| {
+                (resource.agent_name(state.specs.name_on_hosts(service), number), service)
+            })
             .collect()
     }
 

@@ -6,9 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use drover_model::{
-    InstanceStatus, ReasonCode, ServiceName, ServiceStatus, State, Trouble, incidents,
-};
+use drover_model::{InstanceStatus, ReasonCode, ServiceName, ServiceStatus, State, Trouble};
 
 use super::inspector::Inspector;
 use super::readiness::Outlook;
@@ -20,10 +18,6 @@ const BATCH: usize = 1000;
 #[derive(Default)]
 pub struct Census {
     pub totals: Totals,
-    /// How many seconds the last incident that is over took.
-    pub last_incident: Option<f64>,
-    /// The newest event as of the last refresh.
-    last_event: Option<u64>,
     entries: BTreeMap<ServiceName, Entry>,
     /// The services that are judged at every refresh.
     unsettled: BTreeSet<ServiceName>,
@@ -99,17 +93,6 @@ impl Census {
         }
         self.known = Some((cluster.changes.end(), premises));
         self.survival = survival;
-        self.find_last_incident(cluster);
-    }
-
-    fn find_last_incident(&mut self, cluster: &Inspector<'_>) {
-        let last_event = cluster.events(0, None).next_back().map(|event| event.id);
-        if std::mem::replace(&mut self.last_event, last_event) != last_event {
-            let all = incidents(cluster.events(0, None), cluster.specs().cluster.fail_after());
-            let last = all.into_iter().rfind(|incident| incident.over);
-            self.last_incident =
-                last.map(|incident| incident.phases.iter().map(|phase| phase.seconds).sum());
-        }
     }
 
     fn add(&mut self, status: &ServiceStatus) {

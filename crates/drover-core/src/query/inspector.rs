@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use drover_model::{
-    Endpoint, Error, Event, HostName, HostState, InstanceRole, Peer, Role, ServiceName,
-    ServiceRevision, Specs,
+    Endpoint, Error, Event, HostName, HostState, InstanceRole, Owner, Peer, Role, ServiceName,
+    ServiceRevision, SpecId, Specs,
 };
 
 use crate::jobs::Queue;
@@ -14,7 +14,7 @@ use crate::protocol::{Down, Revision};
 use crate::reconcile::endpoints::endpoints;
 use crate::schedule::Allocations;
 use crate::snapshot::{OwnedSnapshot, Snapshot};
-use crate::state::ChangeLog;
+use crate::state::{ChangeLog, IncidentLog};
 
 pub struct Inspector<'a> {
     pub(crate) snapshot: Snapshot<'a>,
@@ -115,7 +115,7 @@ impl<'a> Inspector<'a> {
 
     /// Where the service runs. Without a leader, no copy is vouched for as the primary.
     pub fn endpoints(&self, service: &ServiceName) -> Vec<Endpoint> {
-        let mut all = endpoints(self.snapshot, service);
+        let mut all = endpoints(self.snapshot, self.specs().current_name(service));
         for endpoint in &mut all {
             endpoint.ready &= !(self.is_stale() && endpoint.role == Some(InstanceRole::Primary));
         }
@@ -135,6 +135,22 @@ impl<'a> Inspector<'a> {
         let events =
             self.snapshot.state.events.range(after.saturating_add(1)..).map(|(_, event)| event);
         events.filter(move |event| service.is_none_or(|service| event.services.contains(service)))
+    }
+
+    pub fn incidents(&self) -> &'a IncidentLog {
+        &self.snapshot.state.incidents
+    }
+
+    pub fn owners(&self) -> impl Iterator<Item = (&'a SpecId, &'a Owner)> {
+        self.snapshot.state.owners.iter()
+    }
+
+    /// The hosts that hold a grant, each with whether it is up.
+    pub fn busy_hosts(&self) -> impl Iterator<Item = (&'a HostName, bool)> {
+        let snapshot = self.snapshot;
+        let hosts = snapshot.state.hosts().map(|(host, _)| host);
+        let busy = hosts.filter(move |host| snapshot.state.grants_on(host).next().is_some());
+        busy.map(move |host| (host, snapshot.host_state(host) == HostState::Up))
     }
 
     /// Whether fencing is on hold because most hosts vanished at once.

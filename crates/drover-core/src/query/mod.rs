@@ -13,6 +13,7 @@ mod doctor;
 mod export;
 mod inspector;
 mod jobs;
+mod preview;
 mod readiness;
 mod status;
 mod warnings;

@@ -118,6 +118,7 @@ impl Change<'_, '_> {
                     failed_from: next.failed_from,
                     retrying: next.retrying,
                     failed_runs: next.failed_runs,
+                    earlier_hosts: next.earlier_hosts,
                     ..Instance::default()
                 }
             }
@@ -152,6 +153,9 @@ impl Change<'_, '_> {
                     && next.failed_from.is_none();
                 let is_hearsay =
                     matches!(proof, Proof::Power(_) | Proof::PoisonPill(_) | Proof::Operator(_));
+                if self.id.part == Part::Main {
+                    next.note_earlier_host(&grant.host);
+                }
                 next.grant = self.release(&grant, proof);
                 next.released = (is_hearsay && grant.is_exclusive() && next.grant.is_none())
                     .then(|| Box::new(grant.clone()));
@@ -268,6 +272,12 @@ impl Change<'_, '_> {
         let epoch = grant.epoch;
         grant.resolved = snapshot.resolved(&snapshot.state.specs, context.spec?, &actor, host);
         grant.directives.provision = provision::to_provision(context, &actor, host);
+        if context.commanded
+            && self.id.part == Part::Main
+            && snapshot.state.is_being_inspected(context.name)
+        {
+            grant.directives.keeps_failed_start = true;
+        }
         let earlier = pinning::hold_back(context, self.id, &mut grant);
         if grant.resolved.resources.iter().flat_map(Resource::endpoints_used).next().is_some() {
             grant.directives.endpoints =
@@ -351,6 +361,9 @@ impl Change<'_, '_> {
         }
         if let (Part::Main, Probe::Watching(_)) = (self.id.part, self.service_state.probe) {
             self.service_state.probe = Probe::Done;
+        }
+        if let Some(original) = &context.spec?.original_name {
+            grant.directives.original_name = Some(original.clone());
         }
         let with = earlier.map(|number| format!(", with revision {number}"));
         self.event(kind, host, text + &with.unwrap_or_default());
@@ -535,6 +548,7 @@ impl Change<'_, '_> {
             None => ResolvedSpec { lease: None, ..source.resolved.clone() },
         };
         grant.lease_unconfirmed = grant.resolved.lease.is_some();
+        grant.directives.original_name = source.directives.original_name.clone();
         grant.directives.migrated_from =
             seen.filter(|seen| seen.migrated).map(|_| source.host.clone());
         if !can_go_on {

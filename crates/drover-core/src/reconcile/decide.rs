@@ -361,6 +361,9 @@ fn running(context: &ServiceContext<'_>, id: &InstanceId, grant: &Grant) -> Deci
                 .map_or("its agent is ending it".into(), |fault| fault.to_string());
             Reason::Stopping(host.clone(), why)
         }
+        (_, Some(fault)) if seen.is_some_and(|seen| seen.is_kept) => {
+            Reason::KeptForInspection(host.clone(), *fault)
+        }
         (Some(Phase::Failing | Phase::Up), _) if !held.is_empty() => {
             Reason::Held(held.into_iter().collect())
         }

@@ -91,13 +91,14 @@ pub fn take_recovery_report(
     else {
         return;
     };
-    let is_held = |grant: &Grant| account.orders.iter().any(|order| order.epoch == grant.epoch);
+    let orders = Vec::from_iter(account.orders.iter().map(|order| under_stored_name(state, order)));
+    let is_held = |grant: &Grant| orders.iter().any(|order| order.epoch == grant.epoch);
     for (id, _) in state.grants_on(host).filter(|(_, grant)| !is_held(grant)) {
         if !txn.is_full() {
             txn.amend(id, |instance| (instance.grant, instance.resume) = (None, true));
         }
     }
-    for order in account.orders.iter().filter(|order| order.epoch < HIGHEST_EPOCH) {
+    for order in orders.iter().filter(|order| order.epoch < HIGHEST_EPOCH) {
         // Every later grant must be above this one, whatever the clock said at the restore.
         txn.head.epoch = txn.head.epoch.max(order.epoch);
         let id = instance_of(state, host, order);
@@ -114,8 +115,20 @@ pub fn take_recovery_report(
     if txn.services.is_empty() {
         member.accounted = incarnation;
         txn.host_event(EventKind::HostReported, host, format!("{host} has told what it runs"));
-        account.orders.iter().for_each(|order| tell_of_missed_demotion(state, host, order, txn));
+        orders.iter().for_each(|order| tell_of_missed_demotion(state, host, order, txn));
     }
+}
+
+/// A rename may lie between the backup and the order, and the two must not pass for two services.
+fn under_stored_name(state: &ClusterState, order: &Order) -> Order {
+    let mut order = order.clone();
+    let on_host = order.instance_on_host().service;
+    let spec = state.specs.services.get(state.specs.current_name(&on_host));
+    if let Some(spec) = spec.filter(|spec| *spec.name_on_hosts() == on_host) {
+        order.instance.service = spec.name.clone();
+        order.directives.original_name = spec.original_name.clone();
+    }
+    order
 }
 
 /// Notifies the other replicas if this one was their primary, and ended unknown to the store.

@@ -39,7 +39,8 @@ impl Lanes {
     pub fn notice(&mut self, snapshot: Snapshot<'_>, dirty: &Dirty) -> bool {
         let state = snapshot.state;
         if dirty.all_services {
-            self.routine.sweep = state.services().cloned().collect();
+            let with_incident = state.incidents.open().map(|incident| &incident.service);
+            self.routine.sweep = state.services().chain(with_incident).cloned().collect();
             let gone = snapshot.detector.lost.iter().chain(state.fences.keys());
             let stranded = gone.flat_map(|host| state.instances_on(host));
             self.recovery.due.extend(stranded.map(|(id, _)| id.service.clone()));

@@ -172,6 +172,8 @@ fn order(
     let resources = filled_in(snapshot, host, &instance, resources);
     let mirrors = snapshot.mirrors(&instance.service, host, &resources);
     let secrets = snapshot.state.specs.reveal(resources.iter().flat_map(Resource::secrets));
+    let spec = snapshot.state.specs.services.get(&instance.service);
+    let original_name = spec.and_then(|spec| spec.original_name.clone());
     Order {
         instance,
         epoch,
@@ -181,7 +183,7 @@ fn order(
         resources,
         secrets,
         after: Vec::new(),
-        directives: Directives::default(),
+        directives: Directives { original_name, ..Directives::default() },
         peers: None,
         clones: None,
         mirrors,

@@ -14,6 +14,7 @@ use super::change::Change;
 use super::context::ServiceContext;
 use super::decide::{self, Act, Decision};
 use super::health::Health;
+use super::incidents::{Incidents, Survey};
 use super::lanes::{Lane, Lanes};
 use super::probe::{ProbeResult, follow_probe, watch};
 use super::scheduler::Scheduler;
@@ -40,6 +41,7 @@ pub struct Reconciler {
     /// a second decision would not see what the first has written.
     decided: BTreeSet<ServiceName>,
     trials: Trials,
+    incidents: Incidents,
     pub scheduler: Scheduler,
 }
 
@@ -198,6 +200,7 @@ impl Reconciler {
         let mut service_state = context.service_state.clone();
         if context.spec.is_none() && instances.is_empty() {
             self.lanes.set_waiting(snapshot, name, false);
+            self.incidents.advance(context, &Survey::default(), txn);
             return forget(snapshot, name, txn);
         }
         follow_probe(context, &mut service_state, txn);
@@ -220,19 +223,26 @@ impl Reconciler {
         let mut lags = false;
         self.scheduler.unplaced.extract_if(name.every_instance(), |_| true).for_each(drop);
         let health = Health::of(context);
+        // It is absent once an instance has been passed over.
+        let mut survey = Some(Survey::default());
         for (id, instance) in &instances {
             if txn.is_full() {
                 self.lanes.add(snapshot, [name.clone()]);
                 idle = false;
+                survey = None;
                 break;
             }
             // The record is about to get its promised host, which no decision may overrule.
             if snapshot.state.promised.contains_key(id) {
                 calm = false;
                 idle = false;
+                survey = None;
                 continue;
             }
             let decision = decide::decide(context, id, instance);
+            if let Some(survey) = &mut survey {
+                survey.add(context, &health, (id, instance), &decision);
+            }
             match &decision.reason {
                 Reason::AwaitsDependents(dependents) => {
                     self.lanes.wait_for(name, dependents.iter())
@@ -303,6 +313,7 @@ impl Reconciler {
             }
             calm &= is_up || !context.is_promotable();
         }
+        survey.iter().for_each(|survey| self.incidents.advance(context, survey, txn));
         for (serial, notice) in &notices {
             primary::notify_replicas(snapshot.state, name, *serial, notice, txn);
         }

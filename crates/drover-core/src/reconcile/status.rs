@@ -97,6 +97,12 @@ fn own_status(snapshot: Snapshot<'_>, name: &ServiceName) -> ServiceStatus {
             epoch: grant.map(|grant| grant.epoch),
             restarts: grant.map_or(0, |grant| grant.restarts),
             role: context.is_promotable().then_some(role),
+            earlier_hosts: instance
+                .earlier_hosts
+                .iter()
+                .filter(|earlier| Some(*earlier) != host)
+                .cloned()
+                .collect(),
         };
         match id.part {
             Part::Main => instances.push(status),

@@ -5,12 +5,13 @@ use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use drover_model::{
-    Cordon, Epoch, Event, Freeze, HookName, HostName, HostNames, InstanceId, Part, Scope,
-    ServiceName, SharedMap, Specs,
+    Cordon, Epoch, Event, Freeze, HookName, HostName, HostNames, InstanceId, Owner, Part, Scope,
+    ServiceName, SharedMap, SpecId, Specs,
 };
 use imbl::OrdSet;
 
 use super::history::History;
+use super::incidents::IncidentLog;
 use super::jobs::JobIndex;
 use super::journal::Journal;
 use crate::protocol::{
@@ -28,6 +29,7 @@ pub struct ClusterState {
     pub head: Head,
     pub head_revision: Revision,
     pub specs: Arc<Specs>,
+    pub owners: SharedMap<SpecId, Owner>,
     pub members: SharedMap<HostName, Member>,
     pub fences: BTreeMap<HostName, Fence>,
     pub attributes: SharedMap<HostName, HostAttributes>,
@@ -41,6 +43,7 @@ pub struct ClusterState {
     pub history: History,
     pub journal: Arc<Journal>,
     pub events: SharedMap<u64, Event>,
+    pub incidents: IncidentLog,
     /// Every chunk in the store, with the contents of those that are not yet part of `specs`.
     pub chunks: SharedMap<u64, Option<Chunk>>,
     /// How many puts and removals it took to build `specs`.

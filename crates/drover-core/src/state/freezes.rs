@@ -1,6 +1,6 @@
 //! Says where a freeze keeps Drover from acting.
 
-use drover_model::{HostName, InstanceId, Scope, ServiceName};
+use drover_model::{HostName, InstanceId, Operation, Scope, ServiceName};
 
 use super::cluster::ClusterState;
 
@@ -22,6 +22,12 @@ impl ClusterState {
 
     pub fn is_commanded(&self, service: &ServiceName) -> bool {
         self.jobs.running().any(|job| job.commanded().any(|other| other == service))
+    }
+
+    /// Whether a job starts the service, and wants a start that fails to be left as it is.
+    pub fn is_being_inspected(&self, service: &ServiceName) -> bool {
+        let mut own = self.jobs.running().filter(|job| job.commands.as_ref() == Some(service));
+        own.any(|job| matches!(self.jobs.request(job), Some(Operation::StartToInspect { .. })))
     }
 
     /// False for a frozen service, except while a job commands it.

@@ -89,6 +89,9 @@ impl ClusterState {
                     _ = set(&mut self.invitations, digest, record!(Invitation))
                 }
                 Key::Event(number) => _ = self.events.set(number, record!(Event)),
+                Key::Incident(number) => {
+                    self.incidents.set(number, record!(Incident).map(|incident| *incident))
+                }
                 Key::Instance(id) => {
                     let instance = record!(Instance);
                     if self.reassigns(&id, instance.as_ref()) {
@@ -238,6 +241,13 @@ impl ClusterState {
                 settings: self.specs.cluster.clone(),
                 programs,
                 incarnation: self.head.incarnation,
+                original_names: Arc::new(
+                    self.specs
+                        .renamed
+                        .iter()
+                        .map(|(original, name)| (name.clone(), original.clone()))
+                        .collect(),
+                ),
             });
             dirty.all_hosts |= roster != self.roster;
             if roster != self.roster {
@@ -334,7 +344,7 @@ impl ClusterState {
         let mut everything = is_rewritten;
         stale.everything |= is_rewritten || self.folded.is_empty();
         if is_rewritten {
-            (self.specs, self.chunk_entries, self.history) = Default::default();
+            (self.specs, self.chunk_entries, self.history, self.owners) = Default::default();
         }
         for number in wanted.start.max(self.folded.end)..wanted.end {
             let chunk = self.chunks.get_mut(&number).and_then(Option::take);
@@ -370,6 +380,9 @@ impl ClusterState {
             let specs = Arc::make_mut(&mut self.specs);
             chunk.remove.iter().for_each(|id| specs.remove(id));
             chunk.remove.iter().for_each(|id| self.history.forget(id));
+            chunk.remove.iter().for_each(|id| _ = self.owners.remove(id));
+            self.chunk_entries += chunk.owners.len();
+            chunk.owners.into_iter().for_each(|(id, owner)| _ = self.owners.insert(id, owner));
             chunk.past.into_iter().for_each(|past| self.history.add(past));
             // A clone drops the spare capacity that parsing leaves in each list.
             chunk.put.iter().for_each(|spec| specs.insert(spec.clone()));

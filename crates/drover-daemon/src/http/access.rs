@@ -4,25 +4,23 @@ use std::time::Duration;
 
 use axum::http::StatusCode;
 use drover_api::tls::digest;
-use drover_api::{AccessRequest, Holder, Issued, Revocation};
+use drover_api::{AccessRequest, ClusterAddress, Holder, Issued, Revocation};
 use drover_model::{
-    Access, Error, ErrorKind, Namespace, Operation, Peer, Secret, SecretName, SecretText, Spec,
-    SpecId, Submission, listed,
+    Error, ErrorKind, Operation, Peer, Rights, Secret, SecretName, SecretText, Spec, SpecId,
+    Submission, listed,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Api;
 use super::reply::{Body, Refusal, Reply, parse, reply};
 use super::request::RequestContext;
+use super::{Api, oidc};
 use crate::errors::no_store;
 use crate::state_dir::{random_id, tls};
 
-const PREFIX: &str = "drover/token.";
+pub const PREFIX: &str = "drover/token.";
 const KEY: &str = "grant";
 const LONGEST_LIFE: Duration = Duration::from_secs(5 * 366 * 86_400);
-/// Write access to these namespaces is enough to run anything.
-const RESERVED: [&str; 2] = ["drover", "ceph"];
 
 #[derive(Clone)]
 pub struct Bearer {
@@ -33,6 +31,8 @@ pub struct Bearer {
     pub digest: Option<String>,
     /// The digest of the session that the request came through, if any.
     pub session: Option<String>,
+    /// Who has signed in through the provider, and the rights that their groups had then.
+    pub person: Option<(oidc::Person, Rights)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -70,7 +70,7 @@ async fn stored_grant(api: &Api, name: &str) -> Result<Option<Grant>, Error> {
 }
 
 /// Looks up who holds a token. A stored token is `drv.NAME.RANDOM`. A session token takes its
-/// rights from a stored token or from the local socket.
+/// rights from a stored token, from a single sign-on or from the local socket.
 pub async fn bearer(api: &Api, token: &str) -> Result<Bearer, Refusal> {
     let given = digest(token.as_bytes());
     let found = match token.strip_prefix("drv.").and_then(|text| text.rsplit_once('.')) {
@@ -81,9 +81,18 @@ pub async fn bearer(api: &Api, token: &str) -> Result<Bearer, Refusal> {
                 holder: grant.holder,
                 digest: Some(given),
                 session: None,
+                person: None,
             })
         }
+        None if let Some(sealed) = token.strip_prefix(oidc::PREFIX) => {
+            oidc::bearer(api, sealed).await?
+        }
         None => match api.sessions.find(&given) {
+            Some(Bearer { person: Some((person, rights)), .. })
+                if oidc::rights_of(api, &person).await?.as_ref() != Some(&rights) =>
+            {
+                None
+            }
             Some(bearer)
                 if bearer.digest.is_some()
                     && stored_grant(api, &bearer.holder.name).await?.map(|grant| grant.digest)
@@ -102,10 +111,12 @@ pub async fn bearer(api: &Api, token: &str) -> Result<Bearer, Refusal> {
         None if token.is_empty() => "that needs a token",
         None => "the token is unknown, or was revoked or signed out",
     };
-    Err(Refusal(
-        ErrorKind::Refused.because(why).help("an admin makes one with `drover access grant`"),
-        StatusCode::UNAUTHORIZED,
-    ))
+    let help = if token.starts_with(oidc::PREFIX) {
+        "sign in again with `drover login`"
+    } else {
+        "an admin makes one with `drover access grant`"
+    };
+    Err(Refusal(ErrorKind::Refused.because(why).help(help), StatusCode::UNAUTHORIZED))
 }
 
 /// Submits a change to a token, and returns once this host has seen the change.
@@ -154,19 +165,10 @@ pub async fn grant(request: RequestContext, body: Body) -> Reply {
     let secret = secret_name(&name)?;
     let bad = |why: &str| Err(ErrorKind::BadInput.because(why).into());
     request.tell(format!("grant {name} {}", serde_json::json!(rights)));
-    let is_reserved = |(namespace, role): (&Namespace, &Access)| {
-        *role == Access::Admin && RESERVED.contains(&namespace.as_str())
-    };
-    if rights.cluster.is_none() && rights.namespaces.is_empty() {
-        return bad("a token needs a role");
+    if let Some(flaw) = rights.flaw() {
+        return bad(&flaw.replace("`root`", "--root"));
     } else if valid_for.0 > LONGEST_LIFE {
         return bad("a token lasts at most five years");
-    } else if !rights.root && rights.namespaces.iter().any(is_reserved) {
-        return bad("an admin of `drover` or `ceph` can become root, and so needs --root");
-    } else if rights.user.as_deref().is_some_and(|user| {
-        user == "root" || !user.starts_with(char::is_alphabetic) || user.contains([':', '{'])
-    }) {
-        return bad("name an account other than root, by its name alone");
     } else if stored_grant(api, &name).await?.is_some() {
         return Err(ErrorKind::Refused
             .because(format!("there is a token {name}"))
@@ -188,13 +190,22 @@ pub async fn grant(request: RequestContext, body: Body) -> Reply {
         api,
         request.who("a member".into()),
         &name,
-        Operation::Apply { specs },
+        Operation::apply(specs),
         Some(&grant.digest),
     )
     .await?;
+    let ClusterAddress { servers, pin } = cluster_address(api).await?;
+    reply(&Issued { token, servers, pin })
+}
+
+async fn cluster_address(api: &Api) -> Result<ClusterAddress, Error> {
     let controls = api.local.core.query(|node, _| node.roster().controls.clone()).await?;
     let servers = controls.iter().flat_map(Peer::sockets).map(|address| address.to_string());
-    reply(&Issued { token, servers: servers.collect(), pin: tls::pin(&api.local.state_dir)? })
+    Ok(ClusterAddress { servers: servers.collect(), pin: tls::pin(&api.local.state_dir)? })
+}
+
+pub async fn pin(request: RequestContext) -> Reply {
+    reply(&cluster_address(&request.api).await?)
 }
 
 pub async fn revoke(request: RequestContext, body: Body) -> Reply {

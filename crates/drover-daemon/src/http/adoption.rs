@@ -30,7 +30,7 @@ pub async fn adopt(mut request: RequestContext, body: Body) -> Reply {
                 by_name.get(&service.name).and_then(|found| found.whereabouts()).map(Box::new);
         }
     }
-    let submission = Submission::new(key, String::new(), Operation::Apply { specs });
+    let submission = Submission::new(key, String::new(), Operation::apply(specs));
     let receipt = request.file(Submission { dry_run, options, ..submission }).await?;
     titled(receipt, |receipt| Adopted { found, receipt })
 }

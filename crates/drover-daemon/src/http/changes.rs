@@ -58,7 +58,7 @@ pub async fn apply(request: RequestContext, body: Body) -> Reply {
         Ok::<_, Refusal>(Submission {
             dry_run,
             options,
-            ..Submission::new(key, String::new(), Operation::Apply { specs })
+            ..Submission::new(key, String::new(), Operation::apply(specs))
         })
     };
     let submission = tokio::task::spawn_blocking(read).await.or_cannot("read the request")??;
@@ -108,12 +108,28 @@ impl RequestContext {
                     .options
                     .parent
                     .map_or(Ok(()), |_| rights.need(Access::Operator, None));
-                as_child
-                    .and_then(|()| rights.permit(&submission.operation, cluster.specs(), &job))
-                    .map(|()| submission)
+                let verdict = as_child
+                    .and_then(|()| rights.permit(&submission.operation, cluster.specs(), &job));
+                (submission, verdict)
             };
-            let verdict = self.api.local.inspected(judge).await?.ok_or_else(no_store)?;
-            submission = verdict.inspect_err(|_| self.tell(what.clone())).map_err(forbidden)?;
+            let verdict;
+            (submission, verdict) = self.api.local.inspected(judge).await?.ok_or_else(no_store)?;
+            let rights = &bearer.holder.rights;
+            match verdict {
+                Ok(()) => {}
+                Err(error) if submission.dry_run && rights.may_preview(&submission.operation) => {
+                    self.tell(String::new());
+                    let mut receipt = self.clone().preview(submission).await?;
+                    receipt.changes.retain(|change| {
+                        rights.need(Access::Viewer, change.spec.namespace()).is_ok()
+                    });
+                    return Ok(Receipt { forbidden: Some(error.message), ..receipt });
+                }
+                Err(error) => {
+                    self.tell(what);
+                    return Err(forbidden(error));
+                }
+            }
         }
         let is_quiet = submission.dry_run || (is_routine && self.bearer.is_none());
         let steered = if let Operation::Steer { job, steering } = submission.operation {

@@ -1,4 +1,4 @@
-//! Serves `host facts`, `check`, `prepare`, `add` and `key`, and the memory that services use.
+//! Serves `host facts`, `check`, `prepare`, `add` and `key`.
 
 use drover_api::{Call, HOST_CHECKUP, HostQuery, MaybeStale, NeedsQuery, SSH_KEY_SECRET};
 use drover_core::Inspector;
@@ -17,15 +17,6 @@ pub async fn facts(request: RequestContext) -> Reply {
         return Ok(answer?.into());
     }
     reply(&tokio::task::spawn_blocking(drover_host::summary).await.or_cannot("read the facts")?)
-}
-
-pub async fn memory(request: RequestContext) -> Reply {
-    let HostQuery { host } = request.query()?;
-    if let Some(answer) = request.elsewhere(&host, &request.as_call(), LOOKING).await {
-        return Ok(answer?.into());
-    }
-    let drivers = request.api.local.drivers.clone();
-    reply(&tokio::task::spawn_blocking(move || drivers.memory()).await.or_cannot("measure memory")?)
 }
 
 pub async fn needs(request: RequestContext) -> Reply {

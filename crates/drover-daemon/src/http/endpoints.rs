@@ -27,7 +27,9 @@ pub async fn of_all(request: RequestContext) -> Reply {
     let Known { unless } = request.query()?;
     let list = move |cluster: &Inspector<'_>| {
         let version = format!("{:x}", digest(format!("{:?}", cluster.stamp()).as_bytes()));
-        let each = cluster.service_names().map(|name| (name.clone(), cluster.endpoints(name)));
+        // Clients of a renamed service may go on using its original name.
+        let names = cluster.service_names().chain(cluster.specs().renamed.keys());
+        let each = names.map(|name| (name.clone(), cluster.endpoints(name)));
         let services = (unless.as_ref() != Some(&version)).then(|| each.collect());
         Ok(AllEndpoints { stale: cluster.is_stale(), version, services })
     };

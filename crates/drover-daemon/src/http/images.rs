@@ -50,7 +50,7 @@ pub async fn running_image(
     let ContainerQuery { host, engine, service, number, resource, image } = query;
     let inspect_here = async {
         let site = request.api.local.drivers.site();
-        let instance = service.instance(number);
+        let instance = request.api.local.instance_on_host(&service, number).await?;
         let found =
             Images::new(engine, INSPECTING).running(site, &instance, &resource, image).await;
         let (running, named) = found.map_err(failed)?;

@@ -7,6 +7,7 @@ use std::{fs, io};
 use drover_api::{LogQuery, Logs, decode};
 use drover_host::Log;
 use drover_model::ResourceName;
+use jiff::Timestamp;
 
 use super::reply::{Reply, reply};
 use super::request::RequestContext;
@@ -21,8 +22,11 @@ pub async fn read(request: RequestContext) -> Reply {
     let mut logs: Logs = match request.elsewhere(&query.host, &request.as_call(), LOOKING).await {
         Some(answer) => decode(&answer?)?,
         None => {
-            let folder = api.local.drivers.log_dir(&query.service.instance(query.number));
-            let read = move || read_folder(&folder, &query.cursor, query.lines);
+            let folder = api
+                .local
+                .drivers
+                .log_dir(&api.local.instance_on_host(&query.service, query.number).await?);
+            let read = move || read_folder(&folder, &query.cursor, query.lines, query.since);
             let logs = tokio::task::spawn_blocking(read).await;
             logs.or_cannot("read the logs")?.or_cannot("read the logs")?
         }
@@ -36,7 +40,12 @@ pub async fn read(request: RequestContext) -> Reply {
 }
 
 /// The cursor lists where each log was left, as `resource:offset,...`.
-fn read_folder(folder: &Path, cursor: &str, lines: usize) -> io::Result<Logs> {
+fn read_folder(
+    folder: &Path,
+    cursor: &str,
+    lines: usize,
+    since: Option<Timestamp>,
+) -> io::Result<Logs> {
     let places = cursor.split(',').filter_map(|place| place.split_once(':'));
     let places: BTreeMap<&str, u64> =
         places.filter_map(|(name, offset)| Some((name, offset.parse().ok()?))).collect();
@@ -46,30 +55,35 @@ fn read_folder(folder: &Path, cursor: &str, lines: usize) -> io::Result<Logs> {
     resources.sort();
     let mut logs = Logs::default();
     for resource in resources {
-        let (text, end) = read_file(
-            &folder.join(format!("{resource}.log")),
-            places.get(resource.as_str()).copied(),
-        )?;
-        let skipped = if places.contains_key(resource.as_str()) {
-            0
-        } else {
-            text.lines().count().saturating_sub(lines)
+        let log = Log::at(folder.join(format!("{resource}.log")));
+        let left_at = places.get(resource.as_str()).copied();
+        let place = match since.filter(|_| left_at.is_none()) {
+            Some(since) => Some(log.times()?.place_of(since)),
+            None => left_at,
         };
-        logs.lines
-            .extend(text.lines().skip(skipped).map(|line| (resource.clone(), line.to_owned())));
+        let (mut end, mut bytes) = log.read(place, WINDOW)?;
+        let is_full = place.is_some() && bytes.len() as u64 == WINDOW;
+        // The rest of a line comes with the next answer, unless the line fills the window.
+        match bytes.iter().rposition(|byte| *byte == b'\n') {
+            Some(last) if left_at.is_some() || is_full => bytes.truncate(last + 1),
+            None if left_at.is_some() && !is_full => bytes.clear(),
+            _ => {}
+        }
+        let found: Vec<_> = bytes.split_inclusive(|byte| *byte == b'\n').collect();
+        let skipped = if place.is_some() { 0 } else { found.len().saturating_sub(lines) };
+        let times = (!found.is_empty()).then(|| log.times()).transpose()?;
+        for (index, line) in found.into_iter().enumerate() {
+            end += line.len() as u64;
+            if index >= skipped {
+                let text = String::from_utf8_lossy(line);
+                logs.lines.push((resource.clone(), text.lines().collect()));
+                logs.times.extend(times.iter().map(|times| times.time_of(end)));
+            }
+        }
         logs.cursor += &format!("{resource}:{end},");
+        logs.more |= is_full;
     }
     Ok(logs)
-}
-
-fn read_file(path: &Path, place: Option<u64>) -> io::Result<(String, u64)> {
-    let (start, mut bytes) = Log::at(path.into()).read(place, WINDOW)?;
-    // A follower waits for the rest of a line, unless the line fills the window.
-    let whole_lines = bytes.iter().rposition(|byte| *byte == b'\n').map(|last| last + 1);
-    if place.is_some() && (whole_lines.is_some() || (bytes.len() as u64) < WINDOW) {
-        bytes.truncate(whole_lines.unwrap_or(0));
-    }
-    Ok((String::from_utf8_lossy(&bytes).into_owned(), start + bytes.len() as u64))
 }
 
 #[cfg(test)]
@@ -82,7 +96,7 @@ mod tests {
         let mut cursor = String::new();
         let mut after_writing = |text: &str| {
             fs::write(folder.path().join("web.log"), text).unwrap();
-            let logs = read_folder(folder.path(), &cursor, 2).unwrap();
+            let logs = read_folder(folder.path(), &cursor, 2, None).unwrap();
             cursor = logs.cursor;
             logs.lines.into_iter().map(|(_, line)| line).collect::<Vec<_>>()
         };

@@ -1,30 +1,32 @@
 //! Health endpoints and Prometheus metrics.
 //!
-//! Invariant: a label's value is a fixed word or a validated name, and no metric has over 100
-//! series.
+//! Invariant: a label's value is a fixed word or a validated name, and no metric of `/metrics` has
+//! over 100 series.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use axum::response::{IntoResponse, Response};
 use drover_api::{Call, MaybeStale, decode};
 use drover_core::{Census, Inspector, Node, Outlook, Totals};
 use drover_model::{
-    Contention, Error, ErrorKind, HostState, InstanceRole, InstanceStatus, ServiceName, Trouble,
-    word,
+    Contention, Error, ErrorKind, HostState, InstanceRole, InstanceStatus, JobState, ServiceName,
+    Trouble, Usage, word,
 };
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::reply::{Refusal, Reply, reply};
 use super::request::RequestContext;
-use super::{Api, status};
+use super::status;
 use crate::local::relay;
 
 /// The metrics that describe the host that answers, and not the cluster.
 const OF_HOST: [&str; 3] = ["build_info", "leader", "api_requests_total"];
 const MOST_SERIES: usize = 100;
+/// A host that takes longer to measure its instances is left out, so that no scrape fails for it.
+const MEASURING: Duration = Duration::from_secs(1);
 
 pub async fn alive(request: RequestContext) -> Reply {
     reply(&request.api.local.core.query(|_, _| true).await?)
@@ -72,9 +74,13 @@ impl Text {
     }
 
     fn labelled(&mut self, name: &str, help: &str, series: impl Iterator<Item = (String, f64)>) {
+        self.unbounded(name, help, series.take(MOST_SERIES));
+    }
+
+    fn unbounded(&mut self, name: &str, help: &str, series: impl Iterator<Item = (String, f64)>) {
         let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
         self.0 += &format!("# HELP drover_{name} {help}\n# TYPE drover_{name} {kind}\n");
-        for (labels, value) in series.take(MOST_SERIES) {
+        for (labels, value) in series {
             self.0 += &format!("drover_{name}{labels} {value}\n");
         }
     }
@@ -183,7 +189,7 @@ impl Text {
         );
     }
 
-    fn history(&mut self, cluster: &Inspector<'_>, last_incident: Option<f64>) {
+    fn history(&mut self, cluster: &Inspector<'_>) {
         self.by_state(
             "jobs",
             "Kept jobs by state.",
@@ -192,11 +198,18 @@ impl Text {
         );
         let oldest = cluster
             .jobs()
-            .find(|job| !job.state.has_ended())
-            .map(|job| Timestamp::now().duration_since(job.submitted));
+            .find(|job| {
+                !(job.state.has_ended()
+                    || (job.state == JobState::Queued && job.options.is_deferred()))
+            })
+            .map(|job| {
+                Timestamp::now().duration_since(
+                    job.options.at.map_or(job.submitted, |at| at.max(job.submitted)),
+                )
+            });
         self.single(
             "oldest_job_age_seconds",
-            "The age of the oldest job that has not ended.",
+            "The age of the oldest job that has not ended, and waits for no time.",
             oldest.unwrap_or_default().as_secs_f64(),
         );
         self.single(
@@ -204,20 +217,78 @@ impl Text {
             "Events since the cluster was made.",
             cluster.events(0, None).next_back().map(|event| event.id as f64),
         );
+    }
+
+    fn incidents(&mut self, cluster: &Inspector<'_>) {
+        let log = cluster.incidents();
         self.single(
-            "last_incident_seconds",
-            "How long the last incident that is over took.",
-            last_incident,
+            "incidents_total",
+            "Incidents since the cluster was made.",
+            log.last_id() as f64,
+        );
+        self.single("incidents_open", "Incidents that are not over.", log.open_count() as f64);
+        let last = log.ended().next_back().map(|incident| incident.seconds);
+        self.single("last_incident_seconds", "How long the last incident that is over took.", last);
+        let mut seen = BTreeSet::new();
+        let outages = log
+            .all()
+            .rev()
+            .filter(|incident| incident.down_seconds > 0.0 || incident.down_since.is_some());
+        let latest = outages.filter(|incident| seen.insert(&incident.service));
+        self.family(
+            "service_last_outage_timestamp_seconds",
+            "For the last 100 services that a fault took down, when that began.",
+            "service",
+            latest
+                .map(|incident| (incident.service.to_string(), incident.began.as_second() as f64)),
+        );
+    }
+
+    fn usage(&mut self, all: &[Usage]) {
+        let labels = |usage: &Usage| {
+            format!(
+                "service=\"{}\",number=\"{}\",host=\"{}\"",
+                usage.service, usage.instance, usage.host
+            )
+        };
+        let mut each = |name, help, value: fn(&Usage) -> f64| {
+            self.unbounded(
+                name,
+                help,
+                all.iter().map(|usage| (format!("{{{}}}", labels(usage)), value(usage))),
+            );
+        };
+        each("service_cpu_seconds_total", "The CPU time of each instance's processes.", |usage| {
+            usage.cpu_seconds
+        });
+        each("service_memory_bytes", "The memory of each instance's processes.", |usage| {
+            usage.memory_bytes as f64
+        });
+        each("service_restarts_total", "Each instance's restarts on its host.", |usage| {
+            usage.restarts.into()
+        });
+        let successes = all.iter().flat_map(|usage| {
+            let series = move |(resource, time): (_, &Timestamp)| {
+                (format!("{{{},resource=\"{resource}\"}}", labels(usage)), time.as_second() as f64)
+            };
+            usage.last_success.iter().map(series)
+        });
+        self.unbounded(
+            "task_last_success_timestamp_seconds",
+            "When a scheduled run last worked on this host.",
+            successes,
         );
     }
 }
 
 /// The metrics of the cluster, as this control host sees it.
-async fn of_cluster(api: &Arc<Api>) -> Result<Text, Error> {
+async fn of_cluster(request: &RequestContext) -> Result<Text, Error> {
+    let api = &request.api;
     let (own_warnings, _) = status::own_warnings(api).await?;
     let write = move |cluster: &Inspector<'_>, outlook: &Outlook, census: &Census| {
         let mut text = Text::default();
-        text.history(cluster, census.last_incident);
+        text.history(cluster);
+        text.incidents(cluster);
         text.single(
             "quorum",
             "Whether this host reaches a leader.",
@@ -228,9 +299,26 @@ async fn of_cluster(api: &Arc<Api>) -> Result<Text, Error> {
         text.copies(&census.totals);
         let warnings = cluster.brief_with(outlook).warnings.len() + own_warnings.len();
         text.single("warnings", "Warnings in the status.", warnings as f64);
-        text
+        (text, census.totals.instances.values().sum::<usize>())
     };
-    status::with_census(api, write).await
+    let (mut text, instances) = status::with_census(api, write).await?;
+    if instances <= MOST_SERIES {
+        text.usage(&request.gather_usage(None, MEASURING).await?.value);
+    }
+    Ok(text)
+}
+
+/// What every instance uses. It asks every host, so a large cluster scrapes it less often.
+pub async fn of_services(request: RequestContext) -> Result<Response, Refusal> {
+    let mut text = Text::default();
+    text.usage(&request.all_usage(None).await?.value);
+    Ok(text.into_response())
+}
+
+impl IntoResponse for Text {
+    fn into_response(self) -> Response {
+        ([("content-type", "text/plain; version=0.0.4")], self.0).into_response()
+    }
 }
 
 /// Another host's metrics, without those that describe that host.
@@ -248,7 +336,7 @@ pub async fn metrics(request: RequestContext) -> Result<Response, Refusal> {
     let mut text =
         match api.local.ask_leader(&request.as_call(), request.hops, relay::LOOKING).await {
             Some(answer) => relayed(&answer?),
-            None => of_cluster(api).await?,
+            None => of_cluster(&request.as_own()).await?,
         };
     let leader = |node: &Node, now| Some(node.inspect(now)?.leader()?.name.clone());
     let leads = api.local.core.query(leader).await?.as_ref() == Some(&api.local.host.peer.name);
@@ -262,5 +350,5 @@ pub async fn metrics(request: RequestContext) -> Result<Response, Refusal> {
     let answers = [2, 4, 5]
         .map(|class| (format!("{class}xx"), api.answers[class].load(Ordering::Relaxed) as f64));
     text.family("api_requests_total", "Requests that this daemon has answered.", "code", answers);
-    Ok(([("content-type", "text/plain; version=0.0.4")], text.0).into_response())
+    Ok(text.into_response())
 }

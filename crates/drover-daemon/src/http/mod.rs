@@ -13,17 +13,21 @@ mod doctor;
 mod endpoints;
 mod enrolment;
 mod evidence;
+mod exec;
 mod fan_out;
 mod gate;
 mod images;
+mod incidents;
 mod leader;
 pub mod listen;
 mod local;
 mod logs;
 mod maintenance;
 mod metrics;
+mod oidc;
 pub mod openapi;
 mod overview;
+mod preview;
 mod probes;
 mod questions;
 mod reads;
@@ -34,6 +38,7 @@ mod status;
 mod stream;
 mod ui;
 mod upgrade;
+mod usage;
 
 use std::net::SocketAddr;
 use std::sync::atomic::AtomicU64;
@@ -78,6 +83,9 @@ pub struct Api {
     loopback: tokio::sync::OnceCell<SocketAddr>,
     slow_query: Arc<tokio::sync::Mutex<()>>,
     examination: tokio::sync::Mutex<()>,
+    measuring: Arc<tokio::sync::Mutex<()>>,
+    sign_ins: Arc<tokio::sync::Semaphore>,
+    execs: exec::Execs,
     adoptions: Searches,
     pub visitors: Visitors,
 }
@@ -103,6 +111,9 @@ impl Api {
             loopback: Default::default(),
             slow_query: Default::default(),
             examination: Default::default(),
+            measuring: Default::default(),
+            sign_ins: tokio::sync::Semaphore::new(oidc::MOST_AT_ONCE).into(),
+            execs: Default::default(),
             adoptions: Default::default(),
             visitors: Default::default(),
         }

@@ -1,14 +1,15 @@
 //! The routes that read the cluster's state as it is stored.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use drover_api::{
-    Earliest, EventQuery, JobQuery, Listed, MachineQuery, Page, ServiceQuery, SpecQuery, Titled,
-    Versioned, Within,
+    Earliest, EventQuery, JobQuery, Listed, MachineQuery, Owned, OwnerQuery, Page, SecretOutline,
+    ServiceQuery, SpecQuery, Titled, Versioned, Within,
 };
 use drover_core::Inspector;
-use drover_model::{
-    Error, ErrorCode, ErrorKind, Incident, Job, Spec, SpecId, Step, listed, to_yaml, word,
-};
+use drover_model::{Error, ErrorCode, ErrorKind, Job, Secret, Spec, SpecId, Step, to_yaml, word};
 
+use super::access;
 use super::reply::{Reply, seen};
 use super::request::RequestContext;
 
@@ -76,11 +77,11 @@ pub async fn spec(request: RequestContext) -> Reply {
                 .code(ErrorCode::NotFound)
                 .or_see("drover export")
         };
-        let spec = cluster
-            .specs()
-            .get(&id)
-            .filter(|spec| within.has(&id) && !matches!(spec, Spec::Secret(_)))
-            .ok_or_else(unknown)?;
+        let spec = cluster.specs().get(&id).filter(|_| within.has(&id)).ok_or_else(unknown)?;
+        if let Spec::Secret(_) = spec {
+            let why = format!("{id} exists, but a secret's values are never shown");
+            return Err(ErrorKind::BadInput.because(why).help("`drover secret ls` lists its keys"));
+        }
         let mut specs = vec![spec];
         if let Some((number, service)) = revision.zip(id.service()) {
             let old = cluster
@@ -121,19 +122,44 @@ pub async fn events(request: RequestContext) -> Reply {
     request.inspect(latest).await
 }
 
-pub async fn incidents(request: RequestContext) -> Reply {
-    let (within, page): (Within, Page) = (request.query()?, request.query()?);
+pub async fn owners(request: RequestContext) -> Reply {
+    let (OwnerQuery { owner: only }, within): (_, Within) = (request.query()?, request.query()?);
     let query = move |cluster: &Inspector<'_>| {
-        let all =
-            drover_model::incidents(cluster.events(0, None), cluster.specs().cluster.fail_after());
-        let all = all
-            .into_iter()
-            .rev()
-            .filter(|incident| within.has_service(&incident.service))
-            .collect();
-        Ok(page.of(cluster.is_stale(), all, |incident: &Incident| {
-            format!("{} @{} ", incident.service, listed(&incident.host))
-        }))
+        let chosen = cluster
+            .owners()
+            .filter(|(id, owner)| within.has(id) && only.iter().all(|only| only == *owner));
+        seen(
+            cluster,
+            Vec::from_iter(
+                chosen.map(|(id, owner)| Owned { spec: id.clone(), owner: owner.clone() }),
+            ),
+        )
+    };
+    request.inspect(query).await
+}
+
+pub async fn secrets(request: RequestContext) -> Reply {
+    let within: Within = request.query()?;
+    let query = move |cluster: &Inspector<'_>| {
+        let specs = cluster.specs();
+        let mut users = BTreeMap::<SpecId, BTreeSet<_>>::new();
+        for service in specs.own_services().filter(|service| within.has_service(&service.name)) {
+            let generated = service.generated_secret().map(|(name, _)| SpecId::Secret(name));
+            for id in service.inputs().chain(generated) {
+                users.entry(id).or_default().insert(service.name.clone());
+            }
+        }
+        let outline = |secret: &Secret| {
+            let id = SpecId::Secret(secret.name.clone());
+            (within.has(&id) && !secret.name.as_str().starts_with(access::PREFIX)).then(|| {
+                SecretOutline {
+                    name: secret.name.clone(),
+                    keys: secret.data.keys().cloned().collect(),
+                    used_by: users.remove(&id).into_iter().flatten().collect(),
+                }
+            })
+        };
+        seen(cluster, Vec::from_iter(specs.secrets.values().filter_map(outline)))
     };
     request.inspect(query).await
 }
@@ -145,7 +171,8 @@ pub async fn jobs(request: RequestContext) -> Reply {
         let mut all = cluster.listed_jobs(id, family);
         all.retain(|job| within.has_job(job));
         let words = |job: &Job| {
-            format!("{} {} {} {}", job.operation, job.subject, job.who, word(&job.state))
+            let Job { id, operation, subject, who, state, options, .. } = job;
+            format!("{id} {operation} {subject} {who} {} {}", word(state), options.why)
         };
         let Listed { stale, total, value } = page.of(cluster.is_stale(), all, words);
         let titles =

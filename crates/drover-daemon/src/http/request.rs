@@ -41,6 +41,7 @@ pub struct Visitor {
 }
 
 /// What every handler needs to know of a request.
+#[derive(Clone)]
 pub struct RequestContext {
     pub(super) api: Arc<Api>,
     pub(super) caller: Caller,
@@ -82,6 +83,11 @@ impl RequestContext {
         Call { target: self.uri.to_string(), ..Call::get("", &()) }
     }
 
+    /// For the calls that this host makes to work its answer out, which are not relayed ones.
+    pub(super) fn as_own(&self) -> Self {
+        Self { hops: 0, ..self.clone() }
+    }
+
     pub(super) fn is_from_control(&self) -> bool {
         matches!(&self.caller, Caller::Member(certificate) if tls::holder(certificate).1)
     }
@@ -103,7 +109,22 @@ impl RequestContext {
         let rights =
             Rights::everything().at_most(if is_agent { Access::Viewer } else { Access::Admin });
         let holder = Holder { name: who.clone(), rights, expires: None };
-        self.bearer.clone().unwrap_or(Bearer { who, holder, digest: None, session: None })
+        self.bearer.clone().unwrap_or(Bearer {
+            who,
+            holder,
+            digest: None,
+            session: None,
+            person: None,
+        })
+    }
+
+    /// Where the request comes from, for the audit trail.
+    pub(super) fn origin(&self) -> String {
+        match &self.caller {
+            Caller::TokenClient(visitor) => visitor.address.to_string(),
+            Caller::Local(_) => "socket".into(),
+            Caller::Member(_) => "a member".into(),
+        }
     }
 
     /// Sets the text of the request's audit entry.

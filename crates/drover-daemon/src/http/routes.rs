@@ -14,24 +14,27 @@ use drover_api::{
     ACCESS, ADOPT, ALIVE, ALL_ENDPOINTS, APPLY, ATTRIBUTES, AUDIT, AccessRequest, Adopted,
     Adoption, AllEndpoints, Application, AuditEntry, AuditQuery, BACKUP, Brevity, CAPACITY, CEPH,
     CHECK, CONDITION, CapacityQuery, CheckQuery, Condition, ContainerImage, ContainerQuery, Cursor,
-    DISK_RULES, DISKS, DOCTOR, DiskQuery, ENDPOINTS, EVENTS, EVIDENCE, Earliest, Empty, Endpoints,
-    EventQuery, Evidence, GROUPS, HISTORY, HOST_CHECKUP, HOST_FACTS, HOST_NEEDS, Holder, HostQuery,
-    IMAGE_PULL, IMAGE_RUNNING, IMAGE_TAGS, INCIDENTS, Image, ImageComparison, ImageQuery,
-    ImageVersions, Inventory, Issued, JOBS, JobQuery, Known, LINK, LOCAL_HAND_OVER, LOCAL_RESTART,
-    LOCAL_STATUS, LOCAL_STOP, LOCKS, LOGS, LinkRequest, Links, Listed, LogQuery, Logs, MACHINES,
-    MASK, MEMORY, MachineQuery, Masking, MaybeStale, NeedsQuery, OPENAPI, OVERVIEW, Overview,
-    PLACE, PROBE, Page, PlaceQuery, REBALANCE, REVOKE, RebalanceQuery, Revocation, SERVICE,
+    DISK_RULES, DISKS, DOCTOR, DiskQuery, ENDPOINTS, EVENTS, EVIDENCE, EXEC, EXEC_INPUT,
+    EXEC_OUTPUT, Earliest, Empty, Endpoints, EventQuery, Evidence, ExecHandle, ExecInput,
+    ExecOutput, ExecRequest, GROUPS, Gathered, HISTORY, HOST_CHECKUP, HOST_FACTS, HOST_NEEDS,
+    Holder, HostQuery, IMAGE_PULL, IMAGE_RUNNING, IMAGE_TAGS, INCIDENT_GROUPS, INCIDENTS, Image,
+    ImageComparison, ImageQuery, ImageVersions, IncidentQuery, Inventory, Issued, JOBS, JobQuery,
+    Known, LINK, LOCAL_HAND_OVER, LOCAL_RESTART, LOCAL_STATUS, LOCAL_STOP, LOCKS, LOGS,
+    LinkRequest, Links, Listed, LogQuery, Logs, MACHINES, MASK, MEMORY, MachineQuery, Masking,
+    MaybeStale, NeedsQuery, OIDC, OIDC_BEGIN, OIDC_FINISH, OPENAPI, OVERVIEW, OWNERS,
+    OidcBeginning, OidcChallenge, OidcEnding, Overview, Owned, OwnerQuery, PLACE, PROBE, Page,
+    PlaceQuery, REBALANCE, REVOKE, RUNS, RebalanceQuery, Revocation, RunQuery, SECRETS, SERVICE,
     SERVICES, SESSION, SIGN_IN, SIGN_OUT, SNAPSHOT, SPEC, SPECS, SSH_PRIVATE_KEY, SSH_PUBLIC_KEY,
-    STATUS, STREAM, ServiceQuery, SignIn, SpecQuery, Suppose, TOKENS, Tags, Titled, TokenRequest,
-    UPGRADE, UPGRADE_CHECK, UPGRADE_VERSIONS, UpgradeGoal, UpgradeReceipt, UpgradeRequest,
-    VersionQuery, Versioned, WHAT_IF, WHO_AM_I, WHY, WithStale, Within,
+    STATUS, STREAM, SecretOutline, ServiceQuery, SignIn, SpecQuery, Suppose, TOKENS, Tags, Titled,
+    TokenRequest, UPGRADE, UPGRADE_CHECK, UPGRADE_VERSIONS, USAGE, UpgradeGoal, UpgradeReceipt,
+    UpgradeRequest, UsageQuery, VersionQuery, Versioned, WHAT_IF, WHO_AM_I, WHY, WithStale, Within,
 };
 use drover_core::schedule::{Capacity, GroupStatus, Placement, Rebalance, Survival};
 use drover_model::Access::{self, Admin, Viewer};
 use drover_model::{
     AttributeList, Checkup, CheckupResult, Contention, Diagnosis, DiskRules, Event, HostFacts,
-    HostNeeds, Incident, Job, MachineStatus, Probed, Probing, Receipt, ServiceRevision,
-    ServiceStatus, Spec, Status, Submission, Why,
+    HostNeeds, Incident, IncidentGroup, Job, MachineStatus, Probed, Probing, Receipt, ScheduledRun,
+    ServiceRevision, ServiceStatus, Spec, Status, Submission, Usage, Why,
 };
 use drover_sim::Forecast;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
@@ -40,8 +43,8 @@ use serde_json::Value as Json;
 use super::request::Caller;
 use super::{
     Api, access, adoption, audit, ceph, changes, checkups, disks, doctor, endpoints, enrolment,
-    evidence, images, local, logs, maintenance, metrics, openapi, overview, probes, questions,
-    reads, status, stream, ui, upgrade,
+    evidence, exec, images, incidents, local, logs, maintenance, metrics, oidc, openapi, overview,
+    preview, probes, questions, reads, status, stream, ui, upgrade, usage,
 };
 use crate::maintenance::{builds, certificates, rekeying};
 use crate::setup::{enrol, reconfigure};
@@ -159,6 +162,7 @@ pub fn all() -> Vec<Route> {
         get(ALIVE, Nothing, metrics::alive).gives::<bool>("Whether this daemon answers"),
         get("/readyz", Nothing, metrics::ready).gives::<bool>("Whether this host reaches a leader; 503 if not"),
         get("/metrics", viewer, metrics::metrics).writes("text/plain", "Metrics for Prometheus"),
+        get("/metrics/services", viewer, metrics::of_services).writes("text/plain", "What each instance uses, for Prometheus, in a cluster of any size"),
         get(OPENAPI, Nothing, openapi::serve).gives::<Json>("This API's OpenAPI document"),
 
         get(STATUS, Token, status::status).query::<Within>().query::<Brevity>().gives::<Status>("The hosts and the services"),
@@ -174,7 +178,15 @@ pub fn all() -> Vec<Route> {
         get(SPEC, Token, reads::spec).query::<SpecQuery>().query::<Within>().gives::<MaybeStale<Versioned>>("One spec, with its version"),
         get(EVENTS, Token, reads::events).query::<EventQuery>().query::<Earliest>().query::<Within>().gives::<MaybeStale<Vec<Event>>>("Events, oldest first"),
         get(STREAM, Token, stream::stream).query::<Cursor>().query::<Within>().writes("text/event-stream", "Events as they happen"),
-        get(INCIDENTS, Token, reads::incidents).paged().gives::<Listed<Incident>>("Failovers, newest first, with where their time went"),
+        get(INCIDENTS, Token, incidents::list).query::<IncidentQuery>().paged().gives::<Listed<Incident>>("Incidents, newest first, with where their time went"),
+        get(INCIDENT_GROUPS, Token, incidents::groups).query::<IncidentQuery>().paged().gives::<Listed<IncidentGroup>>("The same, grouped by the host or rack that caused them"),
+        get(OWNERS, Token, reads::owners).query::<OwnerQuery>().query::<Within>().gives::<MaybeStale<Vec<Owned>>>("The specs that have an owner"),
+        get(SECRETS, Token, reads::secrets).query::<Within>().gives::<MaybeStale<Vec<SecretOutline>>>("The secrets' names and keys, and the services that use them"),
+        get(USAGE, Token, usage::usage).query::<UsageQuery>().query::<Within>().gives::<Gathered<Usage>>("The CPU time, memory and restarts of each instance"),
+        get(RUNS, Service, usage::runs).query::<RunQuery>().gives::<Gathered<ScheduledRun>>("A service's last scheduled runs, oldest first"),
+        post(EXEC, Token, exec::start).runs_programs().body::<ExecRequest>().gives::<ExecHandle>("Starts a command in an instance. It needs the right to write that service"),
+        post(EXEC_INPUT, Token, exec::input).up_to(1).body::<ExecInput>().gives::<bool>("Gives such a command input, or kills it"),
+        post(EXEC_OUTPUT, Token, exec::output).body::<ExecHandle>().gives::<Vec<ExecOutput>>("Waits up to 10s for its output, and at last gives its exit code"),
         get(JOBS, Token, reads::jobs).query::<JobQuery>().paged().gives::<Listed<Titled<Job>>>("Jobs, oldest first; or one, with its descendants"),
         post(JOBS, Token, changes::submit).for_agents_too().up_to(256).body::<Submission>().gives::<Titled<Receipt>>("Submits or previews a change. The role that it needs depends on the operation"),
         post(APPLY, Token, changes::apply).for_agents_too().up_to(64).body::<Application>().gives::<Titled<Receipt>>("Submits or previews specs in YAML"),
@@ -194,7 +206,7 @@ pub fn all() -> Vec<Route> {
         post(CEPH, admin, ceph::command).up_to(1).body::<Json>().gives::<Json>("Does what a `drover ceph` command does"),
 
         get(HOST_FACTS, viewer, checkups::facts).query::<HostQuery>().gives::<HostFacts>("A host's facts"),
-        get(MEMORY, viewer, checkups::memory).query::<HostQuery>().gives::<BTreeMap<String, u64>>("By service, the resident bytes of its processes on a host"),
+        get(MEMORY, viewer, usage::memory).query::<HostQuery>().gives::<BTreeMap<String, u64>>("By service, the bytes in memory of its processes on a host"),
         get(HOST_NEEDS, viewer, checkups::needs).query::<NeedsQuery>().gives::<MaybeStale<HostNeeds>>("What the cluster needs of a host, which need not have joined"),
         post(HOST_CHECKUP, admin, checkups::check_up).runs_programs().up_to(16).body::<Checkup>().gives::<CheckupResult>("Has a member compare itself with such needs, and perhaps install packages"),
         post(PROBE, admin, probes::probe).up_to(16).body::<Probing>().gives::<Vec<Probed>>("Has a host look for services that run without Drover"),
@@ -217,7 +229,11 @@ pub fn all() -> Vec<Route> {
         post(ACCESS, admin, access::grant).body::<AccessRequest>().gives::<Issued>("Makes a token"),
         post(REVOKE, admin, access::revoke).body::<Revocation>().gives::<Holder>("Ends a token, and its sessions"),
         get(WHO_AM_I, Token, access::who_am_i).gives::<Holder>("The caller's name and roles"),
+        get(drover_api::PIN, Token, access::pin).gives::<drover_api::ClusterAddress>("The control hosts, and the digest of the CA"),
         get(AUDIT, admin, audit::read).query::<AuditQuery>().gives::<Vec<AuditEntry>>("Who asked a host for what"),
+        get(OIDC, Nothing, oidc::is_offered).gives::<bool>("Whether the cluster has single sign-on"),
+        post(OIDC_BEGIN, Nothing, oidc::begin).body::<OidcBeginning>().gives::<OidcChallenge>("Says where a browser signs in at the provider"),
+        post(OIDC_FINISH, Nothing, oidc::finish).body::<OidcEnding>().gives::<drover_api::Token>("Trades the provider's code for a token"),
         post(LINK, Token, ui::link).body::<LinkRequest>().gives::<Links>("Makes a link that signs in to the dashboard once"),
         post(SESSION, Nothing, ui::session).body::<SignIn>().gives::<drover_api::Token>("Trades the code of such a link for a session's token"),
         post(SIGN_IN, Token, ui::sign_in).body::<Empty>().gives::<drover_api::Token>("Trades the caller's token for a session's"),
@@ -232,6 +248,7 @@ pub fn all() -> Vec<Route> {
         get(builds::BUILD, Member, maintenance::serve).for_agents_too(),
         post(reconfigure::ANNOUNCE, Member, maintenance::heed).for_agents_too().up_to(1),
         post(adoption::FIND, Member, adoption::find).up_to(256),
+        post(preview::PREVIEW, Member, preview::preview).up_to(256),
         post(upgrade::PIN, Member, upgrade::pin),
         get(SSH_PRIVATE_KEY, Member, checkups::private_key),
         get(LOCAL_STATUS, Member, local::status).for_agents_too(),

@@ -53,7 +53,7 @@ impl Passes {
         work(&mut all)
     }
 
-    fn issue(&self, bearer: Bearer, life: Duration) -> String {
+    pub fn issue(&self, bearer: Bearer, life: Duration) -> String {
         let secret = random_id() + &random_id();
         self.with(|all| {
             let own = || all.iter().filter(|entry| entry.1.0.who == bearer.who);

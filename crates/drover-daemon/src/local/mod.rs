@@ -9,7 +9,7 @@ use std::sync::atomic::AtomicUsize;
 
 use drover_api::Pool;
 use drover_host::Drivers;
-use drover_model::Peer;
+use drover_model::{Error, InstanceId, Peer, ServiceName};
 
 use crate::inbox::Core;
 use crate::state_dir::{HostFile, StateDir, Tls};
@@ -34,6 +34,16 @@ pub struct LocalHost {
 }
 
 impl LocalHost {
+    /// The instance as this host's drivers know it, also if its service has been renamed.
+    pub async fn instance_on_host(
+        &self,
+        service: &ServiceName,
+        number: u32,
+    ) -> Result<InstanceId, Error> {
+        let service = service.clone();
+        self.core.query(move |node, _| node.roster().name_on_hosts(&service).instance(number)).await
+    }
+
     pub fn votes(&self) -> bool {
         self.host.role.votes()
     }

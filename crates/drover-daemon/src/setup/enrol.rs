@@ -215,7 +215,12 @@ pub fn init(
     let host = HostFile::new(peer, role, Some(store));
     let (controls, programs, incarnation) = Default::default();
     pki::certify_self(state_dir, &mut files, &host)?;
-    finish(state_dir, host, &Roster { controls, settings, programs, incarnation }, files)
+    finish(
+        state_dir,
+        host,
+        &Roster { controls, settings, programs, incarnation, original_names: Default::default() },
+        files,
+    )
 }
 
 pub async fn join(

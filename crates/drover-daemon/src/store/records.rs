@@ -196,6 +196,10 @@ impl Records {
         all.ok().flatten().ok_or(ErrorKind::Unavailable.because("the store has no quorum"))
     }
 
+    pub fn sealer(&self) -> &crate::state_dir::Sealer {
+        &self.codec.0
+    }
+
     /// Like `read_all`, but waits until no journalled change is still being copied to its keys.
     pub async fn read_settled(&self) -> Result<Vec<(String, Vec<u8>, u64)>, Error> {
         let is_unsettled = |(name, bytes, _): &(String, Vec<u8>, u64)| {

@@ -66,6 +66,11 @@ pub trait Driver {
         None
     }
 
+    /// The pid of its main process, if an engine or systemd has started that and not Drover.
+    fn foreign_main(&self, _: Context) -> Option<i32> {
+        None
+    }
+
     /// After a stop, the hosts that its last copy did not reach.
     fn uncopied(&self, _: Context) -> BTreeMap<HostName, Failure> {
         BTreeMap::new()

@@ -7,7 +7,8 @@ use std::fs::File;
 use std::process::Command;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use drover_model::{Cron, Failure, Span};
+use drover_model::{Cron, Failure, ScheduledRun, Span, time_zone};
+use jiff::Timestamp;
 
 use crate::clock::{Deadline, uptime};
 use crate::failure::{OrFail, fatal};
@@ -29,6 +30,7 @@ pub struct Schedule<'a> {
     pub every: Span,
     /// It takes the place of `every`.
     pub cron: Option<&'a str>,
+    pub time_zone: Option<&'a str>,
     pub timeout: Option<Span>,
 }
 
@@ -107,6 +109,18 @@ impl Lane<'_> {
         Ok(())
     }
 
+    /// Begins a run now, unless one is under way.
+    pub fn hasten(
+        &self,
+        prepare: impl FnOnce(Setup) -> Result<Launch, Failure>,
+    ) -> Result<(), Failure> {
+        if !self.is_running()? {
+            self.settle();
+            self.begin(prepare);
+        }
+        Ok(())
+    }
+
     /// A run that cannot begin is one that failed.
     pub fn begin(&self, prepare: impl FnOnce(Setup) -> Result<Launch, Failure>) {
         if let Err(failure) = self.launch(prepare) {
@@ -166,8 +180,10 @@ impl Lane<'_> {
         };
         let Some(cron) = schedule.cron else { return Ok(last.age() >= schedule.every.0) };
         let cron = cron.parse::<Cron>().map_err(fatal)?;
+        let zone = time_zone(schedule.time_zone).map_err(fatal)?;
         let now = Moment::now().minute;
-        Ok((last.minute.max(now - MOST_MISSED) + 1..=now).any(|minute| cron.matches(minute)))
+        Ok((last.minute.max(now - MOST_MISSED) + 1..=now)
+            .any(|minute| cron.matches_in(minute, &zone)))
     }
 
     fn launch(
@@ -212,6 +228,9 @@ impl Lane<'_> {
 
     fn record(&self, failure: Option<Failure>) {
         let state = self.context.state;
+        if let Err(error) = self.context.add_run(self.ended_run(failure.as_ref())) {
+            self.context.log().warn(&error);
+        }
         match failure {
             Some(failure) => {
                 state.forget(&self.file("worked"));
@@ -227,6 +246,25 @@ impl Lane<'_> {
             }
         }
         state.forget(&self.file("code"));
+    }
+
+    fn ended_run(&self, failure: Option<&Failure>) -> ScheduledRun {
+        let Context { site, task, state, .. } = self.context;
+        let now = SystemTime::now();
+        let began = now
+            - Moment::read(self.context, &self.file("began")).map(Moment::age).unwrap_or_default();
+        // The check that finds a run over may come well after its end.
+        let code =
+            state.folder().join(self.file("code")).metadata().ok().filter(|file| file.len() > 0);
+        let ended = code.and_then(|file| file.modified().ok()).unwrap_or(now);
+        ScheduledRun {
+            host: site.host.clone(),
+            instance: task.instance.number,
+            resource: task.resource.name.clone(),
+            began: Timestamp::try_from(began).unwrap_or_default(),
+            seconds: ended.duration_since(began).unwrap_or_default().as_millis() as f64 / 1000.0,
+            failure: failure.map(|failure| failure.summary.clone()),
+        }
     }
 
     /// How the last run to end did so.

@@ -78,8 +78,12 @@ impl Driver for SyncDriver {
     fn check(&self, context: Context) -> Result<Presence, Failure> {
         if context.task.action == Action::Check && schedule::is_started(context) {
             let every = self.every.unwrap_or(USUAL_INTERVAL);
-            let schedule =
-                Schedule { every, cron: self.cron.as_deref(), timeout: self.run_timeout };
+            let schedule = Schedule {
+                time_zone: None,
+                every,
+                cron: self.cron.as_deref(),
+                timeout: self.run_timeout,
+            };
             let advanced = lanes(self, context).map(|(lane, _, address)| {
                 lane.advance(&schedule, |setup| copy(self, context, address, setup))
             });

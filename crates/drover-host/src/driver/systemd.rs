@@ -66,6 +66,11 @@ impl Driver for Systemd {
         }
     }
 
+    fn foreign_main(&self, context: Context) -> Option<i32> {
+        let shown = systemctl(self, context, &["show", "--property=MainPID", "--value"], &[]);
+        shown.ok()?.trim().parse().ok().filter(|pid| *pid > 0)
+    }
+
     fn act(&self, context: Context) -> Result<(), Failure> {
         match context.task.action {
             Action::Reload if self.reload => systemctl(self, context, &["reload"], &[]).map(drop),

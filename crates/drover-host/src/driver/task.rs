@@ -4,6 +4,7 @@ use drover_model::{Action, Failure, Span, TaskDriver};
 
 use super::schedule::{self, Lane, Schedule};
 use super::{Driver, Presence, unsupported};
+use crate::os::launch::Setup;
 use crate::resource::{Context, Launch};
 
 impl Driver for TaskDriver {
@@ -38,13 +39,13 @@ impl Driver for TaskDriver {
             context.collect_output();
         } else if context.task.action == Action::Check {
             let every = self.every.unwrap_or(Span::seconds(0));
-            let schedule =
-                Schedule { every, cron: self.cron.as_deref(), timeout: self.run_timeout };
-            lane(self, context).advance(&schedule, |setup| {
-                // What the last run left behind must not run beside this one.
-                context.family.kill(context.deadline)?;
-                Launch::program(context, &self.command, setup)
-            })?;
+            let schedule = Schedule {
+                every,
+                cron: self.cron.as_deref(),
+                time_zone: self.time_zone.as_deref(),
+                timeout: self.run_timeout,
+            };
+            lane(self, context).advance(&schedule, |setup| prepare(self, context, setup))?;
         }
         self.probe(context)
     }
@@ -56,9 +57,16 @@ impl Driver for TaskDriver {
     fn act(&self, context: Context) -> Result<(), Failure> {
         match context.task.action {
             Action::Reload if self.is_scheduled() => Ok(()),
+            Action::Run => lane(self, context).hasten(|setup| prepare(self, context, setup)),
             _ => unsupported(context),
         }
     }
+}
+
+fn prepare(spec: &TaskDriver, context: Context, setup: Setup) -> Result<Launch, Failure> {
+    // What the last run left behind must not run beside this one.
+    context.family.kill(context.deadline)?;
+    Launch::program(context, &spec.command, setup)
 }
 
 fn lane<'a>(spec: &TaskDriver, context: Context<'a>) -> Lane<'a> {

@@ -3,7 +3,7 @@
 //! Invariant: it returns soon after the deadline even if the child cannot be killed, and the child
 //! is collected whenever it does end.
 
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
@@ -84,7 +84,11 @@ fn supervise(
 
 /// Whether the process behind a pidfd ends in that time. A signal may cut the wait short.
 pub fn ends_within(pidfd: &OwnedFd, time: Duration) -> bool {
-    let mut watched = [PollFd::new(pidfd, PollFlags::IN)];
+    is_readable_within(pidfd, time)
+}
+
+pub fn is_readable_within(file: &impl AsFd, time: Duration) -> bool {
+    let mut watched = [PollFd::new(file, PollFlags::IN)];
     poll(&mut watched, time.try_into().ok().as_ref()) == Ok(1)
 }
 

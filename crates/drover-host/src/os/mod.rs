@@ -4,6 +4,7 @@ pub mod account;
 pub mod background;
 pub mod cgroup;
 pub mod child;
+pub mod interactive;
 pub mod kill;
 pub mod launch;
 pub mod limits;

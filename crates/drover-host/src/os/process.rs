@@ -7,10 +7,11 @@ use std::collections::BTreeSet;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::OnceLock;
+use std::time::Duration;
 use std::{fmt, fs, io};
 
 use procfs_core::FromRead;
-use procfs_core::process::StatM;
+use procfs_core::process::{SmapsRollup, Stat, StatM};
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
@@ -116,9 +117,22 @@ impl ProcessId {
         Ok(Process::read(self.pid)?.filter(|process| process.id == self))
     }
 
-    pub fn resident_bytes(self) -> Option<u64> {
-        let sizes = StatM::from_file(format!("/proc/{}/statm", self.pid)).ok()?;
-        Some(sizes.resident * rustix::param::page_size() as u64)
+    /// Its bytes in memory, where a page that several processes share counts in part.
+    pub fn proportional_bytes(self) -> Option<u64> {
+        // Reading the memory map of a process that hangs on a page fault hangs too.
+        if self.look_up().ok()??.is_blocked {
+            let sizes = StatM::from_file(format!("/proc/{}/statm", self.pid)).ok()?;
+            return Some(sizes.resident * rustix::param::page_size() as u64);
+        }
+        let totals = SmapsRollup::from_file(format!("/proc/{}/smaps_rollup", self.pid)).ok()?;
+        totals.memory_map_rollup.iter().next()?.extension.map.get("Pss").copied()
+    }
+
+    /// Its own, and that of the children that it has waited for.
+    pub fn cpu_time(self) -> Option<Duration> {
+        let stat = Stat::from_file(format!("/proc/{}/stat", self.pid)).ok()?;
+        let ticks = (stat.utime + stat.stime).saturating_add_signed(stat.cutime + stat.cstime);
+        Some(Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second()))
     }
 
     pub fn is_running(self) -> io::Result<bool> {

@@ -28,7 +28,7 @@ pub struct Context<'a> {
     pub state: &'a State,
     pub family: &'a Family,
     pub deadline: Deadline,
-    /// Absent only when the run folder takes no more files.
+    /// Absent beside the actions, and when the run folder takes no more files.
     pub(super) turn: Option<&'a Turn>,
 }
 

@@ -79,6 +79,16 @@ impl Family {
         cgroup.pids().is_ok_and(|pids| pids.contains(&leader.pid))
     }
 
+    /// The members that the records and the cgroup name, without a search.
+    pub fn known_pids(&self, table: &[Process]) -> Vec<i32> {
+        let mut recorded =
+            ProcessId::listed_in(&self.state.folder().join(MEMBERS)).unwrap_or_default();
+        recorded.extend(self.state.leader().ok().flatten());
+        let running = table.iter().filter(|process| recorded.contains(&process.id));
+        let contained = self.cgroup.iter().flat_map(|cgroup| cgroup.pids().unwrap_or_default());
+        running.map(|process| process.id.pid).chain(contained).collect()
+    }
+
     pub fn members(&self) -> Result<Vec<ProcessId>, Failure> {
         self.search().or_cannot("look for the resource's processes")
     }

@@ -4,17 +4,18 @@ use std::io::{self, ErrorKind, Read};
 use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
 use std::time::Duration;
 
-use drover_model::Failure;
+use drover_model::{Check, Failure};
 use rustix::io::Errno;
 use ureq::Agent;
 use ureq::config::Config;
 use ureq::http::Uri;
 use ureq::unversioned::resolver::{ResolvedSocketAddrs, Resolver};
-use ureq::unversioned::transport::{NextTimeout, TcpConnector};
+use ureq::unversioned::transport::{Connector, NextTimeout, RustlsConnector, TcpConnector};
 
 use super::{Context, Launch};
 use crate::clock::Deadline;
-use crate::failure::{OrFail, fatal, means_not_run};
+use crate::failure::{OrFail, fatal, inconclusive, means_not_run};
+use crate::web::trusting;
 
 /// Servers log an error when a client hangs up early, so a short body gets this long to finish.
 const COURTESY: Duration = Duration::from_millis(50);
@@ -27,7 +28,7 @@ pub fn test(context: Context) -> Result<(), Failure> {
             .map_err(|error| unanswered(&format!("connect to {address}"), &error))?;
     }
     if let Some(url) = &check.http {
-        test_http(url, context.deadline)?;
+        test_http(url, check, context.deadline)?;
     }
     if let Some(command) = &check.exec {
         let finished = Launch::test(context, command)?.run(context)?;
@@ -69,18 +70,23 @@ fn time_left(deadline: Deadline) -> io::Result<Duration> {
     Some(deadline.left()).filter(|left| !left.is_zero()).ok_or(ErrorKind::TimedOut.into())
 }
 
-fn test_http(url: &str, deadline: Deadline) -> Result<(), Failure> {
-    let target =
-        Target::parse(url).ok_or_else(|| fatal(format!("{url:?} is not an http:// URL")))?;
+fn test_http(url: &str, check: &Check, deadline: Deadline) -> Result<(), Failure> {
+    let target = Target::parse(url)
+        .ok_or_else(|| fatal(format!("{url:?} is not an http:// or https:// URL")))?;
     let addresses = Resolved(resolve(&target.address())?);
-    let config = Agent::config_builder()
+    let mut config = Agent::config_builder()
         .proxy(None)
         .max_redirects(0)
         .http_status_as_error(false)
         .user_agent("drover")
         .timeout_global(Some(deadline.left()))
         .timeout_recv_body(Some(COURTESY));
-    let agent = Agent::with_parts(config.build(), TcpConnector::default(), addresses);
+    if check.is_https() {
+        let tls = trusting(check.ca.as_deref(), check.verify != Some(false));
+        config = config.tls_config(tls.map_err(inconclusive)?);
+    }
+    let connector = Connector::<()>::chain(TcpConnector::default(), RustlsConnector::default());
+    let agent = Agent::with_parts(config.build(), connector, addresses);
     let answer = agent.get(target.0).header("connection", "close").call();
     let response = answer.map_err(|error| match error {
         ureq::Error::Protocol(_) => Failure::new(format!("{url} did not answer in HTTP")),
@@ -123,12 +129,14 @@ impl Target {
         let escapes = [('"', "%22"), ('<', "%3C"), ('>', "%3E"), ('`', "%60")];
         let url = escapes.iter().fold(url.to_owned(), |url, (raw, code)| url.replace(*raw, code));
         let uri: Uri = url.parse().ok()?;
-        let is_plain = uri.scheme_str() == Some("http") && !uri.authority()?.as_str().contains('@');
+        let is_plain = matches!(uri.scheme_str()?, "http" | "https")
+            && !uri.authority()?.as_str().contains('@');
         is_plain.then_some(Self(uri))
     }
 
     pub fn address(&self) -> String {
-        format!("{}:{}", self.0.host().unwrap_or_default(), self.0.port_u16().unwrap_or(80))
+        let usual = if self.0.scheme_str() == Some("https") { 443 } else { 80 };
+        format!("{}:{}", self.0.host().unwrap_or_default(), self.0.port_u16().unwrap_or(usual))
     }
 }
 
@@ -142,7 +150,8 @@ mod tests {
         assert_eq!(address("http://db"), Some("db:80".into()));
         assert_eq!(address("http://db:81?a=/b#c"), Some("db:81".into()));
         assert_eq!(address("http://[::1]/up"), Some("[::1]:80".into()));
-        for bad in ["https://db", "http://", "http://me@db", "http://db/a\r\nX: y"] {
+        assert_eq!(address("https://db"), Some("db:443".into()));
+        for bad in ["ftp://db", "http://", "http://me@db", "http://db/a\r\nX: y"] {
             assert_eq!(address(bad), None, "{bad}");
         }
     }

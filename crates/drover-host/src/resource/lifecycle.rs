@@ -46,6 +46,7 @@ pub fn perform(site: &Site, task: &Task, deadline: Deadline) -> Result<Outcome, 
         Action::Provision | Action::Unprovision => provide(driver, context).map(|()| Outcome::Up),
         Action::Promote
         | Action::Notify
+        | Action::Run
         | Action::Follow
         | Action::Leave
         | Action::Seed

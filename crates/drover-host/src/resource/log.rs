@@ -9,6 +9,7 @@ use std::io::{self, Write};
 use std::ops::Range;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use drover_model::{LogLimits, Secrets, printable};
 use rustix::fs::{XattrFlags, fgetxattr, fsetxattr};
@@ -201,6 +202,15 @@ impl Log {
             )?);
         }
         Ok((wanted.max(begins), bytes))
+    }
+
+    /// The place at which all that was ever written ends, and when the log last changed.
+    pub(super) fn end(&self) -> io::Result<(u64, SystemTime)> {
+        let folder = self.folder()?;
+        folder.lock_shared()?;
+        let log = File::open(&self.path)?;
+        let status = log.metadata()?;
+        Ok((removed(&log) + status.len(), status.modified()?))
     }
 
     pub fn warn(&self, error: &io::Error) {

@@ -128,7 +128,12 @@ impl Entry {
     fn tend(&self) -> bool {
         let mut progress = locked(&self.progress);
         self.collect_capture();
+        let seen = progress.seen.clone();
         let recovered = self.recover(&mut progress);
+        if progress.seen != seen {
+            // Without it, lines only show a later time than their own.
+            let _ = self.log.note_time();
+        }
         let rotated = self.log.limit(&self.limits).and_then(|rotated| recovered.map(|()| rotated));
         if let Err(error) = &rotated
             && !progress.is_failing

@@ -5,6 +5,7 @@
 
 mod commands;
 mod context;
+mod exec;
 mod family;
 mod files;
 pub mod health;
@@ -12,12 +13,14 @@ mod leftovers;
 mod lifecycle;
 mod log;
 mod log_keeper;
+mod log_times;
 mod program;
+mod run_history;
 mod secret_files;
 mod state;
 mod turn;
+mod usage;
 
-use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -27,9 +30,11 @@ use std::{future, io};
 pub use commands::run as run_command;
 pub use context::{Context, cancelled};
 use drover_model::{Driver, HostName, InstanceId, Outcome, ResourceName, Task};
+use family::Family;
 pub use family::MARKER;
 pub use log::Log;
-pub use program::Launch;
+pub use log_times::LogTimes;
+pub use program::{Launch, PLAIN};
 pub use state::State;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
@@ -37,7 +42,6 @@ use tokio::io::unix::AsyncFd;
 use crate::clock::{Deadline, uptime};
 use crate::driver::postgres;
 use crate::os::cgroup::Cgroup;
-use crate::os::process::{Process, kin};
 use crate::os::worker;
 
 /// The host on which resources run.
@@ -128,17 +132,12 @@ impl Drivers {
         }
     }
 
-    /// By service, the resident bytes of its resources' main processes and their kin.
-    pub fn memory(&self) -> BTreeMap<String, u64> {
-        let table = Process::all().unwrap_or_default();
-        let mut all = BTreeMap::new();
-        for (service, state) in State::all(&self.site) {
-            let Ok(Some(leader)) = state.leader() else { continue };
-            for process in kin(&table, |process| process.id == leader) {
-                *all.entry(service.clone()).or_default() += process.resident_bytes().unwrap_or(0);
-            }
-        }
-        all
+    /// Works beside the resource's actions, without taking a turn among them.
+    fn beside<T>(&self, task: &Task, limit: Duration, work: impl FnOnce(Context) -> T) -> T {
+        let site = &*self.site;
+        let state = &State::of(site, task);
+        let family = &Family::of(site, task);
+        work(Context { site, task, state, family, deadline: Deadline::after(limit), turn: None })
     }
 
     /// Removes this site's cgroups, if all of their processes have been killed from outside.

@@ -17,7 +17,7 @@ use crate::os::child::{Ending, Finished, Run};
 use crate::os::launch::Setup;
 use crate::os::output::Capture;
 
-const PLAIN: Surroundings = Surroundings { env: &BTreeMap::new(), user: None, dir: None };
+pub const PLAIN: Surroundings = Surroundings { env: &BTreeMap::new(), user: None, dir: None };
 
 /// A child that is ready to be started.
 pub struct Launch {

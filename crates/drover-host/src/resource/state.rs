@@ -23,17 +23,6 @@ impl State {
         Self { folder: instance.join(task.resource.name.as_str()) }
     }
 
-    /// Each with the name of its service.
-    pub fn all(site: &Site) -> impl Iterator<Item = (String, Self)> {
-        let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
-        entries(site.run_dir.join("resources")).flat_map(move |instance| {
-            let name = instance.file_name().to_string_lossy().replace('+', "/");
-            let service = name.split('@').next().unwrap_or_default().to_owned();
-            entries(instance.path())
-                .map(move |entry| (service.clone(), Self { folder: entry.path() }))
-        })
-    }
-
     pub fn folder(&self) -> &Path {
         &self.folder
     }

@@ -1,16 +1,20 @@
-//! The five time fields of crontab(5), taken in UTC so that all hosts agree and no hour repeats.
+//! The five time fields of crontab(5), taken in UTC or a named zone so that all hosts agree.
 //!
 //! The `croner` crate reads `0 0 */2 * mon` as odd days or Mondays. For cron it is odd Mondays.
 
 use std::str::FromStr;
 
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
+use jiff::tz::{TimeZone, TimeZoneDatabase};
 
+use crate::validate::{At, Report};
 use crate::wording::quoted;
 
 const MONTHS: &str = "jan feb mar apr may jun jul aug sep oct nov dec";
 const WEEKDAYS: &str = "sun mon tue wed thu fri sat";
+const EVERY_HOUR: u64 = (1 << 24) - 1;
+/// The most minutes by which a zone's clocks are taken to go back.
+const LONGEST_REPEAT: i64 = 180;
 const LONGEST_MONTHS: [u32; 12] = [31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
 
 /// A parsed cron schedule. Each field is a set, with a bit for each value.
@@ -25,9 +29,56 @@ pub struct Cron {
     either_day: bool,
 }
 
+/// Looks a zone up in the database that is built in. With no name it is UTC.
+pub fn time_zone(name: Option<&str>) -> Result<TimeZone, String> {
+    let Some(name) = name else { return Ok(TimeZone::UTC) };
+    let zone = TimeZoneDatabase::bundled().get(name).ok().filter(|zone| !zone.is_unknown());
+    zone.ok_or_else(|| format!("{} is not a time zone", quoted(name)))
+}
+
+pub(crate) fn check_cron(cron: Option<&str>, zone: Option<&str>, at: At, report: &mut Report) {
+    check_fields(cron, at, report);
+    check_time_zone(cron, zone, at, report);
+}
+
+/// Returns false if it has reported an error.
+pub(super) fn check_fields(cron: Option<&str>, at: At, report: &mut Report) -> bool {
+    let Some(Err(message)) = cron.map(str::parse::<Cron>) else { return true };
+    let help = "write minute, hour, day, month and weekday, like \"30 2 * * mon-fri\"";
+    report.add(at.then(&"cron"), message, help);
+    false
+}
+
+pub(super) fn check_time_zone(cron: Option<&str>, zone: Option<&str>, at: At, report: &mut Report) {
+    if let Err(message) = time_zone(zone) {
+        report.add(at.then(&"time_zone"), message, "write one like Europe/Berlin");
+    } else if zone.is_some() && cron.is_none() {
+        report.add(at.then(&"time_zone"), "`time_zone` is for `cron`", "add that, or remove this");
+    }
+}
+
 impl Cron {
-    /// Whether the schedule includes this minute, counted from the Unix epoch.
-    pub fn matches(&self, minute: i64) -> bool {
+    /// Whether a run is due in this minute, counted from the Unix epoch. As in cron, a fixed time
+    /// that the clocks skip comes right after the gap, and one that they repeat comes once.
+    pub fn matches_in(&self, minute: i64, zone: &TimeZone) -> bool {
+        let offset = |minute: i64| {
+            let time = Timestamp::from_second(minute.saturating_mul(60));
+            time.map_or(0, |time| i64::from(zone.to_offset(time).seconds() / 60))
+        };
+        let now = offset(minute);
+        if self.hours == EVERY_HOUR {
+            return self.matches(minute + now);
+        }
+        let is_repeated = || {
+            let earlier = offset(minute - LONGEST_REPEAT);
+            earlier > now && offset(minute - (earlier - now)) == earlier
+        };
+        (minute + offset(minute - 1)..=minute + now).any(|local| self.matches(local))
+            && !is_repeated()
+    }
+
+    /// Whether the fields include this minute of a local clock.
+    fn matches(&self, minute: i64) -> bool {
         let Ok(time) = Timestamp::from_second(minute.saturating_mul(60)) else { return false };
         let time = TimeZone::UTC.to_datetime(time);
         let has = |set: u64, value: i8| set >> value & 1 == 1;
@@ -122,6 +173,22 @@ mod tests {
         ] {
             assert_eq!(upcoming(text), times, "{text}");
         }
+    }
+
+    #[test]
+    fn a_fixed_time_comes_once_on_the_days_when_the_clocks_change() {
+        let zone = time_zone(Some("Europe/Berlin")).unwrap();
+        let runs = |text: &str, day: &str| {
+            let cron: Cron = text.parse().unwrap();
+            let midnight =
+                format!("{day}T00:00:00Z").parse::<Timestamp>().unwrap().as_second() / 60;
+            Vec::from_iter((0..180).filter(|minute| cron.matches_in(midnight + minute, &zone)))
+        };
+        assert_eq!(runs("30 2 * * *", "2027-03-27"), [90]);
+        assert_eq!(runs("30 2 * * *", "2027-03-28"), [60]);
+        assert_eq!(runs("30 2 * * *", "2027-10-31"), [30]);
+        assert_eq!(runs("30 * * * *", "2027-10-31"), [30, 90, 150]);
+        assert!(time_zone(Some("Europe/Atlantis")).is_err());
     }
 
     #[test]

@@ -6,9 +6,10 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::cron::check_fields;
 use crate::validate::resource::{check_user, check_variables};
 use crate::validate::{At, Report};
-use crate::{Amount, Cron, Span, Value};
+use crate::{Amount, Span, Value};
 
 /// What the programs of a `process`, a `script` or a `task` run with.
 #[derive(Clone, Copy)]
@@ -72,10 +73,7 @@ pub(super) fn check_schedule(
 ) {
     every.into_iter().for_each(|span| report.above_zero(at, "every", span));
     timeout.into_iter().for_each(|span| report.above_zero(at, "run_timeout", span));
-    if let Some(Err(message)) = cron.map(str::parse::<Cron>) {
-        let help = "write minute, hour, day, month and weekday, like \"30 2 * * mon-fri\"";
-        report.add(at.then(&"cron"), message, help);
-    } else if every.is_some() && cron.is_some() {
+    if check_fields(cron, at, report) && every.is_some() && cron.is_some() {
         report.add(at.then(&"cron"), "there are two schedules", "remove `every` or `cron`");
     }
 }

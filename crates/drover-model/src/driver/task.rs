@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::cron::check_time_zone;
 use super::program::check_schedule;
 use super::{Kind, Program, Surroundings};
 use crate::validate::resource::check_command;
@@ -22,9 +23,12 @@ pub struct TaskDriver {
     /// The time from the beginning of one run to that of the next.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub every: Option<Span>,
-    /// Five fields, in UTC.
+    /// The five fields of cron.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cron: Option<String>,
+    /// The zone of `cron`, such as `Europe/Berlin`. The default is UTC.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time_zone: Option<String>,
     /// Time for one scheduled run. The default is 1h.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run_timeout: Option<Span>,
@@ -49,6 +53,7 @@ impl Kind for TaskDriver {
     fn check(&self, at: At, report: &mut Report) {
         check_command(&self.command, at.then(&"command"), report);
         check_schedule(self.every, self.cron.as_deref(), self.run_timeout, at, report);
+        check_time_zone(self.cron.as_deref(), self.time_zone.as_deref(), at, report);
         if self.run_timeout.is_some() && !self.is_scheduled() {
             let help = "add `every` or `cron`, or use `timeout.start`";
             report.add(at.then(&"run_timeout"), "`run_timeout` is for a scheduled task", help);

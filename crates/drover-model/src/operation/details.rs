@@ -6,9 +6,22 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Amounts, Epoch, HostName, InstanceId, ReservationKey, ServiceName, SizeName, Span, Spec,
-    is_default,
+    Amounts, Epoch, HostName, InstanceId, Owner, ReservationKey, ServiceName, SizeName, Span, Spec,
+    SpecId, is_default,
 };
+
+/// Whose the specs of an apply are.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Ownership {
+    pub owner: Owner,
+    /// The specs to delete in the same change. Each must be this owner's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub prune: Vec<SpecId>,
+    /// The specs of other owners become this one's. Otherwise they are refused.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub take_over: bool,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

@@ -76,6 +76,10 @@ macro_rules! operations {
 pub(super) use operations;
 
 impl Operation {
+    pub fn apply(specs: Vec<Spec>) -> Self {
+        Self::Apply { specs, ownership: None }
+    }
+
     pub fn kind(&self) -> OperationKind {
         self.info().kind
     }

@@ -63,6 +63,7 @@ coded_enum! {
     ServiceMove = "service.move",
     ServiceProvision = "service.provision",
     ServicePurge = "service.purge",
+    ServiceRename = "service.rename",
     ServiceReseed = "service.reseed",
     ServiceResource = "service.resource",
     ServiceRestart = "service.restart",

@@ -7,6 +7,7 @@ use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, St
 use super::tree::{
     Budget, Content, Entry, MAX_VALUES, Node, Position, Problem, Sink, Weight, too_deep,
 };
+use super::variables::OPENING;
 
 const QUOTE_IT: &str = "if this is meant as text, put it in quotes";
 
@@ -204,6 +205,13 @@ impl<'text> Builder<'_, 'text> {
         }
         let help = if let Some(help) = pasted(self.text) {
             help
+        } else if self
+            .text
+            .lines()
+            .nth((at.line - self.start.line) as usize)
+            .is_some_and(|line| line.contains(OPENING))
+        {
+            "inside `{...}` or `[...]`, put a value with a variable in quotes"
         } else if info.contains("escape") {
             "in double quotes a backslash starts an escape; double it, or use single quotes"
         } else if ["flow", "quote", "bracket"].iter().any(|word| info.contains(word)) {

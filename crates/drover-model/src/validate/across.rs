@@ -29,6 +29,9 @@ impl Specs {
         if let Some(level) = &self.cluster.placement.survive {
             audit.level(&SpecId::Cluster, TOP.then(&"placement").then(&"survive"), level);
         }
+        for secret in self.cluster.oidc.iter().flat_map(|oidc| &oidc.client_secret) {
+            audit.value(&SpecId::Cluster, TOP.then(&"oidc").then(&"client_secret"), secret);
+        }
         audit.racks();
         audit.reservation_keys();
         self.hosts.values().for_each(|host| audit.fence_secrets(host));

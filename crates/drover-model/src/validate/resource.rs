@@ -78,8 +78,16 @@ fn check_tests(check: &Check, at: At, report: &mut Report) {
         report.is_not(at.then(&"tcp"), target, "host:port", help);
     }
     if let Some(url) = check.http.as_deref().filter(|url| !is_http_url(url)) {
-        let help = "write one like http://127.0.0.1:8080/health; for HTTPS, use `exec`";
-        report.is_not(at.then(&"http"), url, "an http:// URL", help);
+        let help = "write one like http://127.0.0.1:8080/health";
+        report.is_not(at.then(&"http"), url, "an http:// or https:// URL", help);
+    }
+    let key = if check.ca.is_some() { "ca" } else { "verify" };
+    if (check.ca.is_some() || check.verify.is_some()) && !check.is_https() {
+        report.add(at.then(&key), format!("`{key}` is for an https:// URL"), "remove it");
+    } else if check.ca.is_some() && check.verify == Some(false) {
+        report.add(at.then(&key), "`ca` does nothing beside `verify: false`", "remove one");
+    } else if check.ca.as_ref().is_some_and(|path| !path.is_absolute()) {
+        report.add(at.then(&key), "this path is not absolute", "begin it with `/`");
     }
 }
 
@@ -104,7 +112,10 @@ fn is_host_and_port(text: &str) -> bool {
 }
 
 fn is_http_url(text: &str) -> bool {
-    let authority = text.strip_prefix("http://").and_then(|rest| rest.split(['/', '?']).next());
+    let authority = text
+        .strip_prefix("http://")
+        .or(text.strip_prefix("https://"))
+        .and_then(|rest| rest.split(['/', '?']).next());
     authority.is_some_and(|authority| is_host(authority) || is_host_and_port(authority))
         && text.bytes().all(|byte| byte.is_ascii_graphic())
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::within::check_labels;
 use super::{At, Report, TOP, placement, resource};
+use crate::window::check_windows;
 use crate::{
     Driver, OnFailure, Replicas, Resource, ResourceRole, Service, StopFailure, Takeover, Topology,
 };
@@ -23,6 +24,13 @@ pub(super) fn check(service: &Service, report: &mut Report) {
         report.add(TOP.then(&"endpoint").then(&"port"), "0 is not a port", help);
     }
     placement::check_service(service, report);
+    if let Some(original) = service.original_name.as_ref().filter(|original| {
+        **original == service.name || original.split().0 != service.name.split().0
+    }) {
+        let message = format!("{original} cannot have been the name of {}", service.name);
+        report.add(TOP.then(&"original_name"), message, "`drover rename` writes this key");
+    }
+    check_windows(&service.maintenance_windows, report);
     let after: Vec<_> = service.after.iter().map(ToString::to_string).collect();
     report.no_repeats(TOP.then(&"after"), after.iter().map(String::as_str));
     for (index, name) in service

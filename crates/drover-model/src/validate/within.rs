@@ -4,6 +4,7 @@ use serde_json::Value as Json;
 
 use super::{At, Report, TOP, ValidationError, hook, host, is_word, placement, service, volume};
 use crate::name::{NAME_RULE, is_name_part};
+use crate::window::check_windows;
 use crate::wording::is_printable;
 use crate::{Cluster, Discovery, Labels, Span, Spec};
 
@@ -79,6 +80,8 @@ fn check_cluster(cluster: &Cluster, report: &mut Report) {
     }
     placement::check_settings(&cluster.placement, report);
     super::host_checks::check(&cluster.checks, report);
+    check_windows(&cluster.maintenance_windows, report);
+    cluster.oidc.iter().for_each(|oidc| oidc.check(report));
     if cluster.max_parallel == Some(0) {
         report.add(
             TOP.then(&"max_parallel"),

@@ -87,9 +87,9 @@ impl Dice {
                     })
                 }
                 1 => {
-                    step = command(Operation::Apply {
-                        specs: vec![parse(self.database_spec(copies, has_address))],
-                    })
+                    step = command(Operation::apply(vec![parse(
+                        self.database_spec(copies, has_address),
+                    )]))
                 }
                 2 => step = command(Operation::Restart { service: parse(json!("web")) }),
                 3 | 4 if kind < FAULT_KINDS => {

@@ -2,12 +2,14 @@
 //! crash.
 
 use drover_model::{
-    Claim, HostOp, JobId, JobOptions, JobState, Operation, Prerequisite, QueueState, Span, Spec,
-    Steering,
+    Claim, HostOp, JobId, JobOptions, JobState, Operation, Ownership, Prerequisite, QueueState,
+    Span, Spec, SpecId, Steering,
 };
+use jiff::Timestamp;
 use serde_json::{Value as Json, json};
 
 use super::{Dice, parse};
+use crate::machine::FIRST_SECOND;
 use crate::{Cue, Fault, Step, Target};
 
 impl Dice {
@@ -125,8 +127,19 @@ impl Dice {
                 Operation::RollingHostOp { hosts: vec![host, self.host()], host_op }
             }
             9 => Operation::Rollback { service, to: None },
-            10 => Operation::Apply { specs: vec![self.config()] },
-            11..14 => Operation::Apply { specs: vec![Spec::Service(self.service(number))] },
+            10 => Operation::apply(vec![self.config()]),
+            11 => Operation::apply(vec![Spec::Service(self.service(number))]),
+            12..14 => {
+                let other = self.below(3);
+                let prune = self.chance(30).then(|| SpecId::Service(self.service(other).name));
+                let owner = parse(json!(self.pick(&["a", "a", "b"])));
+                let ownership =
+                    Ownership { owner, prune: Vec::from_iter(prune), take_over: self.chance(50) };
+                Operation::Apply {
+                    specs: vec![Spec::Service(self.service(number))],
+                    ownership: Some(ownership),
+                }
+            }
             _ => {
                 let kind = self.pick(&[0, 2, 2, 3, 4, 4, 7]);
                 self.command(kind, service)
@@ -143,6 +156,10 @@ impl Dice {
             priority: self.pick(&[0, 0, 0, 1, -1]),
             after,
             parent,
+            at: self
+                .chance(10)
+                .then(|| Timestamp::constant(FIRST_SECOND + i64::from(self.below(20)), 0)),
+            lock_timeout: self.chance(15).then(|| Span::seconds(2)),
             ..JobOptions::default()
         };
         Fault::Submit { operation, dry_run: self.chance(8), options }

@@ -210,7 +210,7 @@ impl Dice {
             20 if self.chance(30) => {
                 Operation::Disqualify { service, host, why: "its data is newer".into() }
             }
-            _ => Operation::Apply { specs: vec![self.config()] },
+            _ => Operation::apply(vec![self.config()]),
         };
         (Fault::Command(operation), None)
     }

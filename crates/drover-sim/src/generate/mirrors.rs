@@ -49,7 +49,7 @@ impl Dice {
             script.push(match self.below(12) {
                 0 => {
                     let specs = vec![parse(volume(64 + self.below(64)))];
-                    Step::new(when, Fault::Command(Operation::Apply { specs }))
+                    Step::new(when, Fault::Command(Operation::apply(specs)))
                 }
                 1..5 => {
                     let [host, peer] = pair.clone().map(Target::Named).map(Some);

@@ -426,7 +426,9 @@ impl Dice {
                 Operation::Move { service, from: None, to: either.then_some(host), force: false }
             }
             2 if either => Operation::Stop { service },
+            3 if self.chance(20) => Operation::StartToInspect { service },
             2 | 3 => Operation::Start { service },
+            4 if self.chance(25) => Operation::RestartInstance { service, instance: self.below(2) },
             4 => Operation::Restart { service },
             5 if either => Operation::Freeze { service },
             5 => Operation::Thaw { service },
@@ -439,11 +441,11 @@ impl Dice {
             11 => {
                 let index = self.below(self.hosts.len() as u32);
                 let fencing = self.below(5);
-                Operation::Apply { specs: vec![self.host_spec(index as usize, fencing)] }
+                Operation::apply(vec![self.host_spec(index as usize, fencing)])
             }
             14 => {
                 let number = self.below(2);
-                Operation::Apply { specs: vec![self.group(number)] }
+                Operation::apply(vec![self.group(number)])
             }
             15 if either => {
                 Operation::Delete { specs: vec![parse(json!({"kind": "group", "name": "g0"}))] }
@@ -452,7 +454,7 @@ impl Dice {
             12 if either => Operation::Delete { specs: vec![SpecId::Service(service)] },
             _ => {
                 let number = self.below(self.services.len() as u32);
-                Operation::Apply { specs: vec![Spec::Service(self.service(number))] }
+                Operation::apply(vec![Spec::Service(self.service(number))])
             }
         }
     }

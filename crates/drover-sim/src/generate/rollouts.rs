@@ -50,7 +50,7 @@ impl Dice {
         let defect = self.pick(&["broken", "broken", "dies:1s", "dies:3s", "dies:6s"]);
         service["resources"][0]["process"]["command"][1] = json!(defect);
         let bad = parse(self.pick(&[service, secret(defect), config(defect)]));
-        let apply = Fault::Command(Operation::Apply { specs: vec![bad] });
+        let apply = Fault::Command(Operation::apply(vec![bad]));
         let mut script = vec![Step::new(Span::millis(APPLIED_AT), apply)];
         let mut at = APPLIED_AT - 3000;
         for _ in 0..1 + self.below(4) {

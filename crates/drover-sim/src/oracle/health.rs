@@ -47,6 +47,7 @@ fn audit_status(sim: &mut Simulation<'_>, status: &Status) {
         let findings = [
             ("no outage is shown as available", hidden_outage(sim, spec, shown)),
             ("only what fails is blamed", false_blame(sim, shown)),
+            ("each outage has one incident", super::incidents::misrecorded(sim, shown)),
             ("`requires` means a healthy copy", left_with_failure(sim, spec)),
         ];
         for (invariant, detail) in findings {
@@ -56,7 +57,7 @@ fn audit_status(sim: &mut Simulation<'_>, status: &Status) {
 }
 
 /// Whether the service and the faults have been as they are for as long as any check could take.
-fn has_had_time(sim: &Simulation<'_>, spec: &Service) -> bool {
+pub(super) fn has_had_time(sim: &Simulation<'_>, spec: &Service) -> bool {
     let is_slow = sim.active.iter().any(|active| matches!(active.fault, Fault::Driver { .. }));
     let checking = |resource: &Resource| {
         let check = &resource.check;
@@ -72,7 +73,7 @@ fn has_had_time(sim: &Simulation<'_>, spec: &Service) -> bool {
 }
 
 /// Whether some instance of this part runs every resource that it cannot do without.
-fn really_serves(sim: &Simulation<'_>, spec: &Service, part: Part) -> bool {
+pub(super) fn really_serves(sim: &Simulation<'_>, spec: &Service, part: Part) -> bool {
     let runs = |id, grant: &Grant| {
         let machine = &sim.machines[sim.ids[&grant.host]];
         let actor = grant.actor(id);
@@ -121,7 +122,10 @@ fn false_blame(sim: &Simulation<'_>, shown: &ServiceStatus) -> Option<String> {
         Fault::Command(operation) => {
             matches!(
                 operation,
-                Operation::Move { .. } | Operation::Restart { .. } | Operation::Host { .. }
+                Operation::Move { .. }
+                    | Operation::Restart { .. }
+                    | Operation::RestartInstance { .. }
+                    | Operation::Host { .. }
             )
         }
         fault => matches!(fault, Fault::ChecksCannotRun | Fault::RunsFail),

@@ -403,7 +403,7 @@ pub fn awaited_command(sim: &Simulation<'_>, status: &Status) -> Option<Operatio
             spec.orchestrate == Orchestrate::No || spec.topology == Topology::Promotable;
         liveness::is_wanted(sim, spec)
             && reasons.any(|code| {
-                code == Some(ReasonCode::ResourcesStopped)
+                matches!(code, Some(ReasonCode::ResourcesStopped | ReasonCode::KeptForInspection))
                     || (is_idle && (needs_telling || code == Some(ReasonCode::NotPreferred)))
             })
     });

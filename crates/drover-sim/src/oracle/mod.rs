@@ -5,6 +5,7 @@
 pub mod caches;
 pub mod fencing;
 pub mod health;
+mod incidents;
 pub mod jobs;
 pub mod life;
 pub mod liveness;
@@ -20,8 +21,8 @@ use std::time::Duration;
 
 use drover_core::protocol::Record;
 use drover_model::{
-    DrbdCopy, Epoch, InstanceId, JobId, Operation, Part, ReservationKey, Resource, ResourceName,
-    Serial, Service, ServiceName, Specs,
+    DrbdCopy, Epoch, InstanceId, JobId, Operation, Owner, Part, ReservationKey, Resource,
+    ResourceName, Serial, Service, ServiceName, SpecId, Specs,
 };
 
 pub use overlap::Excuse;
@@ -36,6 +37,7 @@ pub struct Oracle {
     pub specs: Specs,
     /// Every version that the specs have had.
     history: Vec<Specs>,
+    owners: BTreeMap<SpecId, Owner>,
     stopped: BTreeSet<ServiceName>,
     reserved: BTreeSet<ReservationKey>,
     pub stopped_in_doubt: BTreeSet<ServiceName>,
@@ -109,6 +111,13 @@ impl Oracle {
 
     pub fn begin(&mut self, now: Duration) {
         self.began.get_or_insert(now);
+    }
+
+    fn forget(&mut self, id: &SpecId) {
+        self.specs.remove(id);
+        self.owners.remove(id);
+        self.stopped.retain(|name| Some(name) != id.service());
+        self.stale.retain(|(name, _)| Some(name) != id.service());
     }
 
     /// The service's latest spec, also if it has been deleted.

@@ -187,12 +187,17 @@ fn audit_job(
     let oracle = &mut sim.oracle;
     oracle.was_commanded |= job.commands.is_some();
     match oracle.asked[&job.id].clone() {
-        Operation::Apply { specs } => specs.into_iter().for_each(|spec| oracle.specs.insert(spec)),
-        Operation::Delete { specs } => specs.iter().for_each(|id| {
-            oracle.specs.remove(id);
-            oracle.stopped.retain(|name| SpecId::Service(name.clone()) != *id);
-            oracle.stale.retain(|(name, _)| SpecId::Service(name.clone()) != *id);
-        }),
+        Operation::Apply { specs, ownership } => {
+            let pruned = ownership.iter().flat_map(|ownership| &ownership.prune);
+            let owner = ownership.as_ref().map(|ownership| &ownership.owner);
+            if let Some(id) = pruned.clone().find(|id| oracle.owners.get(id) != owner) {
+                return sim.violate("an owner prunes only its own", format!("{id} is deleted"));
+            }
+            pruned.for_each(|id| oracle.forget(id));
+            oracle.owners.extend(specs.iter().filter_map(|spec| Some((spec.id(), owner?.clone()))));
+            specs.into_iter().for_each(|spec| oracle.specs.insert(spec));
+        }
+        Operation::Delete { specs } => specs.iter().for_each(|id| oracle.forget(id)),
         Operation::Scale { service, replicas, .. } => {
             let scaled = oracle.specs.services.get_mut(&service).map(|spec| &mut spec.replicas);
             match scaled {
@@ -211,7 +216,9 @@ fn audit_job(
         Operation::Stop { service } | Operation::Shutdown { service } => {
             _ = oracle.stopped.insert(service)
         }
-        Operation::Start { service } => _ = oracle.stopped.remove(&service),
+        Operation::Start { service } | Operation::StartToInspect { service } => {
+            _ = oracle.stopped.remove(&service)
+        }
         _ => {}
     }
     if oracle.history.last() != Some(&oracle.specs) {

@@ -36,6 +36,22 @@ pub enum Remoting {
     /// Name the clusters that this machine reaches over the network
     #[command(subcommand)]
     Context(ContextCommand),
+    /// Sign in to a cluster through its identity provider, in a browser
+    ///
+    /// The first time, give --servers and --pin, which `drover access pin` prints on a control host.
+    Login {
+        /// The context to store the token in [default: the one in use]
+        name: Option<String>,
+        /// The cluster's control hosts, as HOST:PORT, separated by commas
+        #[arg(long, value_delimiter = ',', requires_all = ["pin", "name"])]
+        servers: Vec<String>,
+        /// The digest of its CA
+        #[arg(long, requires = "servers")]
+        pin: Option<String>,
+        /// The provider must allow the redirect to http://127.0.0.1:PORT/
+        #[arg(long, default_value_t = 7429)]
+        port: u16,
+    },
 }
 
 #[derive(Subcommand)]
@@ -68,6 +84,8 @@ pub enum AccessCommand {
         #[arg(long, hide = true)]
         yes: bool,
     },
+    /// Print the command with which people sign in: the control hosts, and the digest of the CA
+    Pin,
     /// Show as whom commands run
     Whoami,
 }

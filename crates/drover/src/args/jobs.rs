@@ -2,9 +2,11 @@
 
 use clap::{Args, Subcommand};
 use drover_model::{
-    HostName, HostOp, JobId, JobOptions, JobState, Lock, Operation, Prerequisite, Span, Submission,
+    Error, ErrorKind, HostName, HostOp, JobId, JobOptions, JobState, Lock, Operation, Prerequisite,
+    Span, Submission,
 };
 
+use super::times::{self, At};
 use super::word;
 
 #[derive(Args, Clone, Default)]
@@ -34,6 +36,12 @@ pub struct How {
     /// Start once that job is done; or JOB:failed, JOB:cancelled, JOB:any. May be repeated
     #[arg(long, value_name = "JOB[:END]", value_parser = prerequisite)]
     pub after: Vec<Prerequisite>,
+    /// Start no earlier than this, and return at once: 2h, 02:30, "2027-03-01 02:30", or window for the next maintenance window
+    #[arg(long, value_name = "TIME", value_parser = times::at)]
+    pub at: Option<At>,
+    /// Fail if the job still waits for its locks this long after it was due
+    #[arg(long, value_name = "TIME")]
+    pub lock_timeout: Option<Span>,
     /// Running a command again with the same key gives the same job
     #[arg(long = "key", id = "job_key", value_name = "TEXT")]
     pub key: Option<String>,
@@ -69,7 +77,22 @@ impl How {
             parent: std::env::var("DROVER_JOB").ok().and_then(|text| job(&text).ok()),
             versions: self.if_version.iter().cloned().collect(),
             accept_risk: self.accept_risk,
+            at: if let Some(At::Time(time)) = self.at { Some(time) } else { None },
+            in_window: self.at == Some(At::Window),
+            lock_timeout: self.lock_timeout,
         }
+    }
+
+    /// Whether the command waits for its job. With `--at` it does so only if given a `--timeout`.
+    pub fn follows(&self) -> bool {
+        !self.detach && (self.at.is_none() || self.timeout.is_some())
+    }
+
+    /// For a command that is not one job, and so would act at once.
+    pub fn refuse_at(&self) -> Result<(), Error> {
+        let error = ErrorKind::BadInput.because("this command cannot wait for a time");
+        self.at
+            .map_or(Ok(()), |_| Err(error.help("nothing was changed; run it then, without --at")))
     }
 
     /// Whether a risky change needs the user's word.

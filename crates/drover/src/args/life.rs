@@ -1,5 +1,6 @@
 //! The commands that give a service a target, and the operations that they stand for.
 
+use clap::builder::Resettable;
 use clap::{Args, Subcommand};
 use drover_model::{
     Amount, Ask, HostName, Operation, ResourceName, Scope, ServiceName, SnapshotName, Span,
@@ -11,7 +12,13 @@ use super::{How, OnService};
 #[derive(Subcommand)]
 pub enum Life {
     /// Start a stopped service, or try a failed one again
-    Start(OnResource),
+    Start {
+        #[command(flatten)]
+        on: OnResource,
+        /// Leave a start that fails as it is, for `exec` and `logs`, until `clear` or `stop`
+        #[arg(long, conflicts_with = "resource")]
+        keep_failed: bool,
+    },
     /// Stop a service, after those that depend on it; it stays stopped until started
     Stop {
         #[command(flatten)]
@@ -23,6 +30,7 @@ pub enum Life {
     /// Stop a service, and its standby resources too
     Shutdown(OnService),
     /// Restart a service's instances in place, batch by batch, as its `rollout` allows
+    #[command(mut_arg("instance", |arg| arg.requires(Resettable::Reset).help("Only the instance of this number")))]
     Restart(OnResource),
     /// Make a resource read its files again, or a volume grow to its size
     #[command(mut_arg("resource", |arg| arg.required(true)))]
@@ -64,6 +72,15 @@ pub enum Life {
         /// Destroy the volumes of the instances that go, which are otherwise kept
         #[arg(long)]
         purge: bool,
+    },
+    /// Give a service another name, in the specs that name it too; nothing stops
+    ///
+    /// Hosts keep its original name in paths, `{service}` and DROVER_SERVICE, so no other service can have that.
+    Rename {
+        #[command(flatten)]
+        on: OnService,
+        /// The new name, in the same namespace
+        to: ServiceName,
     },
     /// Create what a service needs on each of its hosts, dependencies first, and start it
     Provision(OnService),
@@ -212,8 +229,14 @@ impl OnInstance {
 impl Life {
     pub fn operation(self) -> Result<(Operation, How), &'static str> {
         Ok(match self {
-            Self::Start(on) => on.of(Ask::Start, |service| Operation::Start { service }),
+            Self::Start { on, keep_failed: true } => {
+                on.on.of(|service| Operation::StartToInspect { service })
+            }
+            Self::Start { on, .. } => on.of(Ask::Start, |service| Operation::Start { service }),
             Self::Stop { on, .. } => on.of(Ask::Stop, |service| Operation::Stop { service }),
+            Self::Restart(OnResource { on, resource: None, instance: Some(instance) }) => {
+                on.of(|service| Operation::RestartInstance { service, instance })
+            }
             Self::Restart(on) => on.of(Ask::Restart, |service| Operation::Restart { service }),
             Self::Reload(on) => on.of(Ask::Reload, |service| Operation::Restart { service }),
             Self::Shutdown(on) => on.of(|service| Operation::Shutdown { service }),
@@ -229,6 +252,7 @@ impl Life {
             Self::Scale { on, replicas, purge } => {
                 on.of(|service| Operation::Scale { service, replicas, purge })
             }
+            Self::Rename { on, to } => on.of(|service| Operation::Rename { service, to }),
             Self::Provision(on) => on.of(|service| Operation::Provision { service }),
             Self::Unprovision(on) => (Operation::Unprovision { services: on.services }, on.how),
             Self::Purge(on) => (Operation::Purge { services: on.services }, on.how),

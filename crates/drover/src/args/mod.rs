@@ -5,11 +5,14 @@ mod attributes;
 mod ceph;
 mod disks;
 mod fleet;
+mod instances;
 mod jobs;
 mod life;
 mod moving;
 mod onboarding;
 mod placing;
+mod specs;
+mod times;
 mod upgrade;
 
 use std::net::IpAddr;
@@ -22,11 +25,13 @@ use clap::{Args, Parser, Subcommand};
 pub use disks::*;
 use drover_model::{Boot, HostName, Namespace, Role, ServiceName, Span, State};
 pub use fleet::*;
+pub use instances::*;
 pub use jobs::*;
 pub use life::*;
 pub use moving::*;
 pub use onboarding::*;
 pub use placing::*;
+pub use specs::*;
 pub use upgrade::*;
 
 pub const LOG_FORMAT: &str = "DROVER_LOG_FORMAT";
@@ -78,6 +83,8 @@ pub enum Command {
         /// Run real daemons h1..hN on loopback addresses, under a witness; fencing one kills its processes
         #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=32))]
         hosts: Option<u8>,
+        #[command(flatten)]
+        vars: Vars,
     },
     /// Make this host the first of a new cluster
     Init {
@@ -133,17 +140,27 @@ pub enum Command {
     },
     /// Check spec files, without a cluster
     Validate(Files),
-    /// Show what `apply` would do
-    Plan(Files),
+    /// Show what `apply` would do, field by field; a viewer's token is enough
+    Plan {
+        #[command(flatten)]
+        files: Files,
+        #[command(flatten)]
+        owning: Owning,
+        /// Exit with 1 if anything would change
+        #[arg(long)]
+        exit_code: bool,
+    },
     /// Store specs, all or none, and wait for their services
     Apply {
         #[command(flatten)]
         files: Files,
+        #[command(flatten)]
+        owning: Owning,
         /// Of cephadm's specs, keep those that exist as they are
         #[arg(long)]
         no_overwrite: bool,
         /// Take each service over where it runs already, or refuse if one runs twice
-        #[arg(long, conflicts_with = "no_overwrite")]
+        #[arg(long, conflicts_with_all = ["no_overwrite", "owner"])]
         adopt: bool,
         #[command(flatten)]
         how: How,
@@ -162,8 +179,13 @@ pub enum Command {
         #[arg(short = 'f', long = "file", value_name = "PATH")]
         files: Vec<PathBuf>,
         #[command(flatten)]
+        vars: Vars,
+        #[command(flatten)]
         how: How,
     },
+    /// List the secrets' names
+    #[command(subcommand)]
+    Secret(SecretCommand),
     /// Show the hosts and services, and what needs attention
     Status {
         /// Show it again whenever it changes
@@ -193,20 +215,19 @@ pub enum Command {
         #[arg(short, long)]
         follow: bool,
     },
+    /// List outages, oldest first, with their causes and how long they took
+    Incidents(IncidentArgs),
     /// Print what a service's programs wrote
-    Logs {
-        /// `name` or `namespace/name`
-        service: ServiceName,
-        /// Read this host's logs, also if the service has left it
-        #[arg(long)]
-        host: Option<HostName>,
-        /// How many of each log's last lines to show
-        #[arg(short = 'n', long, default_value_t = 100)]
-        lines: usize,
-        /// Keep printing, and follow the service when it moves
-        #[arg(short, long)]
-        follow: bool,
-    },
+    Logs(LogArgs),
+    /// Show the CPU and memory that each instance uses
+    Top(TopArgs),
+    /// Run a command in an instance: in its container, or as its user with its variables
+    ///
+    /// It gets a terminal if you have one, and Drover exits with its code. It ends when the instance stops.
+    Exec(ExecArgs),
+    /// Run a scheduled task now, or list its runs
+    #[command(subcommand)]
+    Task(TaskCommand),
     /// List the addresses at which a service runs, with each one's role and whether it is ready
     Endpoints {
         /// `name` or `namespace/name`
@@ -437,6 +458,8 @@ pub struct WhatIf {
     /// These specs are applied
     #[arg(long, value_name = "PATH", group = "suppose")]
     pub apply: Vec<PathBuf>,
+    #[command(flatten)]
+    pub vars: Vars,
 }
 
 #[derive(Args)]
@@ -450,13 +473,6 @@ pub struct NewHost {
     /// The daemon's TCP port; etcd takes the next two
     #[arg(long, default_value_t = DEFAULT_PORT)]
     pub port: u16,
-}
-
-#[derive(Args)]
-pub struct Files {
-    /// A YAML or JSON file, a folder of them, or `-` for stdin; may be repeated
-    #[arg(short = 'f', long = "file", value_name = "PATH", required = true)]
-    pub files: Vec<PathBuf>,
 }
 
 #[derive(Args)]

@@ -82,6 +82,8 @@ pub struct Asking {
     /// Stop searching after this long
     #[arg(long, value_name = "TIME", default_value = "10s")]
     pub time_limit: Span,
+    #[command(flatten)]
+    pub vars: super::Vars,
 }
 
 #[derive(Subcommand)]

@@ -1,5 +1,6 @@
 //! What Drover says about itself: examples, completions, man pages, schemas and the reference.
 
+mod headings;
 mod keys;
 
 use std::ffi::OsStr;
@@ -42,7 +43,11 @@ fn with_leaves(
     }
 }
 
-pub fn with_examples() -> Command {
+pub fn for_help() -> Command {
+    headings::with_headings(with_examples())
+}
+
+fn with_examples() -> Command {
     with_leaves(Cli::command(), "", &|command, path| {
         let lines: String = examples_of(path).map(|text| format!("\n  drover {text}")).collect();
         let earlier = command

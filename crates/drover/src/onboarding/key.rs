@@ -29,7 +29,7 @@ async fn store_key(session: &Session, pair: &KeyPair) -> Result<(), Error> {
         data: halves.map(|(half, text)| (half.to_owned(), text)).into(),
         versions: Default::default(),
     };
-    let apply = Operation::Apply { specs: vec![Spec::Secret(secret)] };
+    let apply = Operation::apply(vec![Spec::Secret(secret)]);
     if let Some(job) = change::submit(session, apply, &How::default()).await?.job {
         follow::follow(session, job, None).await.map_err(|failure| *failure.error)?;
     }

@@ -105,6 +105,7 @@ pub fn job(job: &Job, children: &[Job]) -> String {
         ("priority", priority.to_string()),
         ("parent", listed(parent)),
         ("after", listed(after.iter().map(|prerequisite| prerequisite.job))),
+        ("due", job.options.at.map(time).unwrap_or_default()),
         ("waits", job.waits.clone().unwrap_or_default()),
         ("locks", listed(job.locks.iter().map(mode))),
         ("room on", listed(job.reserved.keys())),

@@ -22,7 +22,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 pub use machine::{FENCE_AGENT, fence_agent, machine};
 
-use crate::args::How;
+use crate::args::{Files, How};
 use crate::look::{self, POLL, within};
 use crate::out::{Failure, Out};
 use crate::{Session, access, change, files, follow, jobs};
@@ -49,10 +49,10 @@ fn address(last: u8) -> IpAddr {
 pub async fn run(
     out: Out,
     state_dir: &StateDir,
-    paths: &[PathBuf],
+    given: &Files,
     hosts: Option<u8>,
 ) -> Result<(), Failure> {
-    let loaded = files::load(paths)?;
+    let loaded = files::load(&given.files, &given.vars)?;
     if state_dir.holds_a_host() {
         let error = ErrorKind::Refused
             .because(format!("{} belongs to a real cluster", state_dir.dir.display()));
@@ -76,7 +76,7 @@ pub async fn run(
             .await
             .ok_or_else(|| sandbox.did_not_form())??;
         let specs = sandbox.adapt(loaded.specs.clone(), hosts.is_some());
-        change::submit(&session, Operation::Apply { specs }, &How::default())
+        change::submit(&session, Operation::apply(specs), &How::default())
             .await
             .map_err(|error| files::locate(&loaded, error.into()))?;
         out.note(sandbox.advice(&loaded.specs));

@@ -44,6 +44,7 @@ service.rollback     rollback web
 service.upgrade      {"reimage": {"service": "box", "images": {"example.test/box:1": "example.test/box:2"}}}
 upgrade              {"upgrade": {"services": [{"service": "box", "images": {"example.test/box:2": "example.test/box:3"}}]}}
 procedure            {"procedure": {"title": "t", "lock": "t", "duties": [{"title": "t", "hosts": ["h1"], "command": ["true"], "timeout": "30s"}]}}
+service.rename       rename box crate
 service.stop         stop db
 service.start        start db
 service.move         move db --to h2

@@ -11,7 +11,7 @@ use drover_host::ssh::Destination;
 use drover_import::{Imported, cephadm, ganeti, opensvc, pacemaker, patroni, valet};
 use drover_model::{
     Amount, Cron, Dependency, Error, InstanceId, Lock, Source, Span, Spec, SpecId, Specs, load,
-    load_with, parse_score, to_yaml,
+    load_foreign, parse_score, to_yaml,
 };
 use drover_place::Limit;
 
@@ -93,7 +93,7 @@ fn imported(result: Result<Imported, Error>) -> bool {
 
 fn ceph(source: Source) -> bool {
     let mut documents = cephadm::Documents::default();
-    load_with(&[source], &mut documents).is_ok() && imported(drover_ceph::import(documents))
+    load_foreign(&[source], &mut documents).is_ok() && imported(drover_ceph::import(documents))
 }
 
 fn allocate(source: Source) -> bool {
@@ -128,7 +128,14 @@ fn words(source: Source) -> bool {
             line.parse::<Dependency>().is_ok(),
             line.parse::<InstanceId>().is_ok(),
             line.parse::<SpecId>().is_ok(),
-            line.parse::<Cron>().map(|cron| cron.matches(30_000_000)).is_ok(),
+            line.parse::<Cron>()
+                .map(|cron| {
+                    cron.matches_in(
+                        30_000_000,
+                        &drover_model::time_zone(Some("Europe/Berlin")).unwrap(),
+                    )
+                })
+                .is_ok(),
             line.parse::<Destination>().is_ok(),
             CheckUrl::parse(line).map(|check_url| check_url.address()).is_some(),
             Reference::of(line).digest.is_some(),

@@ -6,14 +6,14 @@
 use std::fs;
 use std::process::Command;
 
-use drover_model::{Driver, Failure, Surroundings};
+use drover_model::{Driver, Failure, Surroundings, Terminal};
 
 use super::engine::{Handle, furnish};
 use crate::clock::Deadline;
 use crate::driver::process::{SETTLING_TIME, main_process, wait_for_main};
 use crate::failure::{OrFail, fatal};
 use crate::os::process::{Process, ProcessId};
-use crate::resource::{Context, MARKER};
+use crate::resource::{Context, Launch, MARKER, PLAIN};
 
 /// The container that the resource runs in, if it runs in one.
 fn home(context: Context) -> Result<Option<Handle>, Failure> {
@@ -31,11 +31,38 @@ pub fn exec(
     given: Surroundings,
 ) -> Result<Option<Command>, Failure> {
     let Some(home) = home(context)? else { return Ok(None) };
-    let mut command =
-        home.launch(&["exec", &format!("--env={MARKER}={}", context.family.marker)])?.command;
-    furnish(&mut command, context, given)?;
-    command.arg("--").arg(&home.name).args(words);
-    Ok(Some(command))
+    Ok(Some(launch_in(&home, context, &[], words, given)?.command))
+}
+
+/// The same for a person's command, which may also enter a container that is the resource.
+pub fn enter(
+    context: Context,
+    words: &[String],
+    terminal: Option<&Terminal>,
+) -> Result<Option<Launch>, Failure> {
+    let driver = &context.task.resource.driver;
+    let (home, given) = match (driver, home(context)?) {
+        (Driver::Container(spec), _) => (Handle::own(spec, context), None),
+        (_, Some(home)) => (home, driver.surroundings()),
+        (_, None) => return Ok(None),
+    };
+    let term = terminal.map(|terminal| format!("--env=TERM={}", terminal.kind));
+    let flags = term.iter().flat_map(|term| ["--tty", term]).chain(["--interactive"]);
+    launch_in(&home, context, &Vec::from_iter(flags), words, given.unwrap_or(PLAIN)).map(Some)
+}
+
+fn launch_in(
+    home: &Handle,
+    context: Context,
+    flags: &[&str],
+    words: &[String],
+    given: Surroundings,
+) -> Result<Launch, Failure> {
+    let mut launch =
+        home.launch(&["exec", &format!("--env={MARKER}={}", context.family.marker)])?;
+    furnish(launch.command.args(flags), context, given)?;
+    launch.command.arg("--").arg(&home.name).args(words);
+    Ok(launch)
 }
 
 /// Whether it belongs in a container that is not running.

@@ -15,7 +15,7 @@ pub mod reference;
 use drover_model::{Action, Container, Failure, Limits, Surroundings};
 
 use self::engine::Handle;
-pub use self::guest::{exec, find_guest, home_is_gone};
+pub use self::guest::{enter, exec, find_guest, home_is_gone};
 use super::process::{self, main_process};
 use super::{Driver, Presence, unsupported};
 use crate::failure::hard;
@@ -70,6 +70,10 @@ impl Driver for Container {
 
     fn check(&self, context: Context) -> Result<Presence, Failure> {
         client(context)
+    }
+
+    fn foreign_main(&self, context: Context) -> Option<i32> {
+        Handle::own(self, context).init().ok()?
     }
 
     fn act(&self, context: Context) -> Result<(), Failure> {

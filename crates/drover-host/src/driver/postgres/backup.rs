@@ -111,8 +111,10 @@ pub fn advance(server: &Server) -> Option<Result<(), Failure>> {
         // A backup that failed is not left at that until the next one is due.
         let has_failed = matches!(lane.verdict(), Some(Err(_)));
         let schedule = match backup.cron.as_deref() {
-            _ if has_failed => Schedule { every: every.min(RETRY_AFTER), cron: None, timeout },
-            cron => Schedule { every, cron, timeout },
+            _ if has_failed => {
+                Schedule { time_zone: None, every: every.min(RETRY_AFTER), cron: None, timeout }
+            }
+            cron => Schedule { time_zone: None, every, cron, timeout },
         };
         lane.advance(&schedule, |setup| launch(server, "full", setup))
     } else {
