@@ -7,6 +7,10 @@ groups:
         for: 1m
         labels: {severity: page}
         annotations: {summary: "No control host reaches a leader, so nothing fails over."}
+      - alert: DroverOutage
+        expr: time() - max by (job, service) (drover_service_last_outage_timestamp_seconds) < 300
+        labels: {severity: page}
+        annotations: {summary: "A fault took {{ $labels.service }} down. Run: drover incidents {{ $labels.service }}"}
       - alert: DroverServiceDown
         expr: max by (job, service) (drover_service_down) == 1
         for: 3m

@@ -14,6 +14,7 @@
 //! The lab links none of Drover's crates, so it sees only what a user sees. Whatever goes wrong
 //! in it panics. Only the power cut of a whole machine loses the page cache.
 
+mod alerts;
 mod api;
 mod bmc;
 pub mod campaign;
@@ -32,6 +33,7 @@ mod load;
 mod machine;
 mod namespaces;
 mod network;
+mod outages;
 mod overlap;
 mod patroni;
 mod postgres;
@@ -47,6 +49,7 @@ mod watchdog;
 mod writers;
 
 pub use self::postgres::Postgres;
+pub use alerts::Alerts;
 pub use api::Api;
 pub use bmc::Bmc;
 pub use ceph::Ceph;
@@ -62,6 +65,7 @@ pub use ledger::Ledger;
 pub use load::{Answers, Load};
 pub use machine::{PACKAGE, SHARED_DISK};
 pub use network::Link;
+pub use outages::Outages;
 pub use overlap::{Claim, OverlapCheck};
 pub use patroni::Patroni;
 pub use power::{Conduct, PowerStrip};

@@ -37,7 +37,7 @@ impl Load {
             let weak = Arc::downgrade(&load.answers);
             thread::spawn(move || {
                 loop {
-                    let answer = get(server);
+                    let answer = get(server, PATIENCE);
                     let Some(answers) = weak.upgrade() else { return };
                     match answer {
                         Ok(body) => *answers.lock().served.entry(body).or_default() += 1,
@@ -73,10 +73,15 @@ impl Load {
     }
 }
 
-fn get(server: SocketAddr) -> io::Result<String> {
-    let mut stream = TcpStream::connect_timeout(&server, PATIENCE)?;
-    stream.set_read_timeout(Some(PATIENCE))?;
-    stream.write_all(b"GET / HTTP/1.0\r\n\r\n")?;
+pub(crate) fn get(server: SocketAddr, patience: Duration) -> io::Result<String> {
+    let stream = TcpStream::connect_timeout(&server, patience)?;
+    stream.set_read_timeout(Some(patience))?;
+    fetch(stream, "/")
+}
+
+/// The body of an answer with status 200.
+pub(crate) fn fetch(mut stream: impl Read + Write, path: &str) -> io::Result<String> {
+    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())?;
     let mut answer = String::new();
     stream.read_to_string(&mut answer)?;
     match answer.split_once("\r\n\r\n") {

@@ -28,6 +28,7 @@ mod fencing;
 mod fixtures;
 mod harness;
 mod health;
+mod incidents;
 mod machines;
 mod maintenance;
 mod migration;

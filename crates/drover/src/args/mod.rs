@@ -334,7 +334,7 @@ pub enum Command {
         /// The newer revision [default: the current]
         to: Option<u32>,
     },
-    /// Roll a service, with the configs and secrets that it uses, back to an earlier revision
+    /// Roll a service back to an earlier revision, with the configs and secrets that it uses
     Rollback {
         #[command(flatten)]
         on: OnService,

@@ -52,7 +52,7 @@ impl Web {
         serde_json::from_str(&text).unwrap()
     }
 
-    fn submit(&self, token: &str, operation: &str) -> (u16, String) {
+    pub fn submit(&self, token: &str, operation: &str) -> (u16, String) {
         let body = format!(
             r#"{{"key": "{}", "dry_run": true, "operation": {operation}}}"#,
             drover_daemon::random_id()

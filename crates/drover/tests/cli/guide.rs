@@ -6,10 +6,7 @@ use std::process::Command;
 use rustix::process::{Signal, geteuid};
 
 use crate::harness::*;
-
-fn squeezed(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
-}
+use crate::manual::{examples, shows, squeezed};
 
 #[test]
 fn the_three_tier_guide() {
@@ -30,24 +27,18 @@ fn the_three_tier_guide() {
     let mut run = shell(&format!("exec {apart} drover run shop.yaml --hosts 3"));
     run.until_it_prints("shop/db is up on h1");
 
-    let blocks = include_str!("../../../../docs/three-tiers.md").split("```console").skip(1);
-    let examples =
-        blocks.flat_map(|block| block.split("```").next().unwrap().split("\n$ ").skip(1));
-    for example in examples {
-        let (line, shown) = example.split_once('\n').unwrap_or((example, ""));
-        let shown: Vec<_> = shown.lines().map(squeezed).collect();
+    for (line, shown) in examples(include_str!("../../../../docs/three-tiers.md")) {
         if line.contains("purge") {
             assert!(
                 shop.join("h2/db-installed").exists()
                     && shop.join("nas").read_dir().unwrap().count() == 1
             );
         } else if line.contains("logs") {
-            until(line, || squeezed(&shell(line).exits(0)).contains(shown.last().unwrap()));
+            until(line, || {
+                squeezed(&shell(line).exits(0)).contains(&squeezed(shown.lines().last().unwrap()))
+            });
         }
-        tells(
-            &squeezed(&shell(line).exits(0)),
-            &shown.iter().map(String::as_str).collect::<Vec<_>>(),
-        );
+        shows(&shell(line).exits(0), shown);
     }
     assert_eq!(host.status()["services"].as_array().unwrap().len(), 0);
     assert!(!shop.join("h1/db-installed").exists() && !shop.join("h2/db-installed").exists());

@@ -36,6 +36,7 @@ mod layers;
 mod life;
 mod limits;
 mod logs;
+mod manual;
 mod placing;
 mod planning;
 mod postgres;

@@ -1,1 +1,36 @@
-//! Pending.
+//! A rename stops nothing, and no other service comes to share what the first name holds.
+
+use crate::harness::*;
+
+#[test]
+fn a_renamed_service_runs_on_with_its_dependents_its_logs_and_its_history() {
+    let site = Site::new();
+    let h1 = site.found("");
+    let h2 = site.join(2, "agent");
+    let db = |name: &str| site.service(name, "placement: {hosts: [h2, h1]}");
+    h1.apply(&format!("{}{}", db("db"), site.service("web", "after: [db]")));
+    h1.ok("move db --to h2 --yes");
+    let pid = site.pid("db@h2").unwrap();
+    site.journal();
+
+    tells(&h1.ok("rename db store --yes"), &["becomes store", "service/web"]);
+    h2.restart_daemon();
+    h1.restart_daemon();
+    h1.ok("wait store");
+    assert_eq!((h1.hosts_of("store"), site.pid("db@h2")), (vec!["h2".into()], Some(pid)));
+    h1.exits(2, "why db");
+    tells(&h1.ok("logs store"), &["serving on h2"]);
+    tells(&h1.ok("export web"), &["after", "store"]);
+    assert_eq!(h1.ok("exec store -- echo in"), "in\n");
+    h1.feed(0, "plan -f - --exit-code", &db("store"));
+    tells(&h1.feed(3, "apply -f -", &db("db")), &["db was renamed to store"]);
+    tells(&h1.exits(3, "rename web db --yes"), &["the hosts know store as db"]);
+    assert_eq!(site.journal(), [""; 0]);
+
+    h1.ok("move store --to h1 --yes");
+    tells(&site.journal().join("\n"), &["stop db@h2", "start db@h1"]);
+    h1.ok("rename store db --yes");
+    assert!(!h1.ok("export db").contains("original_name"));
+    h1.ok("stop db --yes");
+    assert_eq!(site.pid("db@h1"), None);
+}
