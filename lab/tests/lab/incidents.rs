@@ -72,7 +72,7 @@ name: web
 resources:
   - name: server
     process:
-      command: [sh, -ec, 'test ! -e /run/broken; exec nginx -c /run/nginx.conf']
+      command: [sh, -ec, 'test ! -e /run/broken; mkdir -p /var/lib/nginx; exec nginx -c /run/nginx.conf']
       env: {{VERSION: '{version}'}}
     files: [{{path: /run/nginx.conf, content: {{config: web/nginx.conf}}}}]
     check: {{http: 'http://127.0.0.1/', {check}, timeout: 1s}}

@@ -42,7 +42,11 @@ fn a_crash_is_recorded_once_and_stays_as_it_was() {
     tells(&h1.ok("incidents db"), &["incident 1", "Down for", "PHASE", "incident 2"]);
 
     h1.apply("kind: Cluster\nfail_after: 50s\nkeep_incidents: 1s");
-    until("they have aged", || incidents(&h1).is_empty());
+    until("all but the newest have aged", || {
+        h1.ok("pause");
+        h1.ok("resume");
+        incidents(&h1).len() == 1
+    });
 }
 
 #[test]
