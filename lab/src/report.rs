@@ -18,7 +18,7 @@ pub(crate) fn print(lab: &Lab) {
         let logs = match host.machine() {
             Some(_) => format!("tail -n 30 {}.console", disk.display()),
             None => format!(
-                "find {}/var/{{log,lib/drover/log}} -type f -exec tail -vn 150 {{}} +",
+                "find {}/var/{{log,lib/drover/log}} -type f ! -name '*.times' -exec tail -vn 150 {{}} +",
                 disk.display()
             ),
         };

@@ -126,8 +126,8 @@ lab_test!(each_outage_has_one_true_incident_and_pages, 3, |lab| {
             });
             victim.power_on();
             cluster.settle("web");
-            victim.run("rm -f /run/broken; drover clear web");
             let seen = client.take();
+            victim.run("rm -f /run/broken; drover clear web");
             let mut all = incidents(observer).unwrap();
             assert_eq!(all.len(), index + 1, "{all:#?}");
             (seen, all.remove(index))

@@ -31,6 +31,7 @@ mod health;
 mod incidents;
 mod machines;
 mod maintenance;
+mod manual;
 mod migration;
 mod network;
 mod postgres;

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use crate::harness::*;
-use crate::manual::{blocks, examples, shows};
+use crate::manual::{examples, shows, write_files};
 use crate::secrets::SECRET;
 
 const GUIDE: &str = include_str!("../../../../docs/git.md");
@@ -31,9 +31,7 @@ fn the_guide_serves_two_clusters_from_one_folder() {
             .map(|value| value.as_str().unwrap());
         shell(&format!("drover context add {name} --servers {server} --pin {pin}"), token);
     }
-    for file in blocks(GUIDE, "yaml") {
-        laptop.write(file.trim_start().lines().next().unwrap().trim_start_matches("# "), file);
-    }
+    write_files(GUIDE, &laptop);
     for (line, shown) in examples(GUIDE) {
         shows(&shell(line, ""), shown);
     }
