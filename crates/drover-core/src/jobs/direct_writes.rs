@@ -70,10 +70,8 @@ fn write(
             }
             return Ok(is_due);
         }
-        Operation::Steer { job, steering } => {
-            steered(snapshot.state, *job, *steering, &submission.who)?
-                .map(|steered| (Key::Job(*job), Record::Job(steered.into())))
-        }
+        Operation::Steer { job, steering } => steered(snapshot.state, *job, *steering, submission)?
+            .map(|steered| (Key::Job(*job), Record::Job(steered.into()))),
         _ => revised(snapshot, submission)?.map(|(host, attributes)| {
             (Key::Attributes(host.clone()), Record::Attributes(attributes))
         }),

@@ -1,8 +1,8 @@
 //! Cancels, reorders, pauses and renews stored jobs. Each is safe to repeat.
 
-use drover_model::{Error, Job, JobId, JobState, OperationKind, Steering, Step, word};
+use drover_model::{Error, Job, JobId, JobState, OperationKind, Steering, Step, Submission, word};
 
-use crate::ops::refused;
+use crate::ops::{LONGEST_REASON, refused};
 use crate::state::ClusterState;
 
 pub const RELEASED: &str = "released";
@@ -27,7 +27,7 @@ pub fn steered(
     state: &ClusterState,
     id: JobId,
     steering: Steering,
-    who: &str,
+    submission: &Submission,
 ) -> Result<Option<Job>, Error> {
     let before = state.jobs.find(id)?;
     let mut job = before.clone();
@@ -46,7 +46,10 @@ pub fn steered(
             return Err(refused(format!("job {id} is not a lock")));
         }
         Steering::Cancel | Steering::Release => {
-            job = cancelled(before, format!("{who} cancelled it"))
+            let why = &submission.options.why;
+            let why = &why[..why.floor_char_boundary(LONGEST_REASON)];
+            let colon = if why.is_empty() { "" } else { ": " };
+            job = cancelled(before, format!("{} cancelled it{colon}{why}", submission.who))
         }
         Steering::Priority(priority) => job.options.priority = priority,
         Steering::Pause | Steering::Resume => job.paused = steering == Steering::Pause,
