@@ -45,24 +45,30 @@ pub async fn submit(request: RequestContext, body: Body) -> Reply {
 pub async fn apply(request: RequestContext, body: Body) -> Reply {
     let read = || {
         let Application { text, key, dry_run, options } = parse_with_hints(body)?;
-        let specs = load(&[Source { name: "text".into(), bytes: text.into() }])
-            .map_err(|all| {
-                let each = all.iter().map(|diagnostic| {
-                    format!("line {}: {}; {}", diagnostic.line, diagnostic.message, diagnostic.help)
-                });
-                ErrorKind::BadInput
-                    .because(each.collect::<Vec<_>>().join("\n"))
-                    .help("nothing was changed")
-            })?
-            .specs;
-        Ok::<_, Refusal>(Submission {
-            dry_run,
-            options,
-            ..Submission::new(key, String::new(), Operation::apply(specs))
-        })
+        let sources = [Source { name: "text".into(), bytes: text.into() }];
+        let mut loaded = load(&sources).map_err(|all| {
+            let each = all.iter().map(|diagnostic| {
+                format!("line {}: {}; {}", diagnostic.line, diagnostic.message, diagnostic.help)
+            });
+            ErrorKind::BadInput
+                .because(each.collect::<Vec<_>>().join("\n"))
+                .help("nothing was changed")
+        })?;
+        let operation = Operation::apply(std::mem::take(&mut loaded.specs));
+        let submission = Submission::new(key, String::new(), operation);
+        Ok::<_, Refusal>((Submission { dry_run, options, ..submission }, loaded))
     };
-    let submission = tokio::task::spawn_blocking(read).await.or_cannot("read the request")??;
-    titled(request.file(submission).await?, identity)
+    let (submission, loaded) =
+        tokio::task::spawn_blocking(read).await.or_cannot("read the request")??;
+    let with_lines = |mut refusal: Refusal| {
+        for flaw in &mut refusal.0.validation_errors {
+            if let Some(place) = loaded.locate(flaw) {
+                flaw.message = format!("line {}: {}", place.line, flaw.message);
+            }
+        }
+        refusal
+    };
+    titled(request.file(submission).await.map_err(with_lines)?, identity)
 }
 
 impl RequestContext {
