@@ -1,54 +1,28 @@
-"""A real cluster from `drover run`, and Debian's Chromium."""
+"""Debian's Chromium, and one sandbox for each file of tests.
 
-import json
-import os
-import re
-import signal
-import subprocess
-import time
-from pathlib import Path
+The tests of a file share its cluster, so each makes the services that it changes. The file may
+give keys of the Cluster spec as `CLUSTER`.
+"""
+
+import contextlib
 
 import pytest
+from clusters import Sandbox
 from playwright.sync_api import expect, sync_playwright
+from tab import Tab
 
-TOP = Path(__file__).parents[2]
-PROGRAM = TOP / os.environ.get("DROVER", "target/debug/drover")
 expect.set_options(timeout=30_000)
 
 
-class Cluster:
-    def __init__(self, folder, specs):
-        self.folder = folder
-        self.command = [PROGRAM, "--dir", folder / "state"]
-        self.log = folder / "run.log"
-        with self.log.open("w") as log:
-            run = [*self.command, "run", specs, "--hosts", "3"]
-            self.process = subprocess.Popen(run, stdout=log, stderr=log)
-
-    def wait_for(self, pattern):
-        for _ in range(600):
-            if found := re.search(pattern, self.log.read_text()):
-                return found[0]
-            time.sleep(0.1)
-        raise TimeoutError(self.log.read_text())
-
-    def __call__(self, *words, text=None):
-        done = subprocess.run(
-            [*self.command, "--json", *words], input=text, capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stderr
-        return json.loads(done.stdout)
-
-
-@pytest.fixture
-def cluster(tmp_path):
-    it = Cluster(tmp_path, Path(__file__).with_name("specs.yaml"))
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory, request):
+    sandbox = Sandbox(tmp_path_factory.mktemp("sandbox"))
     try:
-        it.wait_for("db is up on h1")
-        yield it
+        sandbox.wait_for("db is up on h1")
+        sandbox.configure(**getattr(request.module, "CLUSTER", {}))
+        yield sandbox
     finally:
-        it.process.send_signal(signal.SIGINT)
-        it.process.wait()
+        sandbox.close()
 
 
 @pytest.fixture(scope="session")
@@ -57,11 +31,34 @@ def browser():
         yield playwright.chromium.launch(executable_path="/usr/bin/chromium")
 
 
-@pytest.fixture
-def page(browser):
+@contextlib.contextmanager
+def window(browser):
+    """Opens tabs that are not signed in. An error in a script of theirs is a failure."""
     context = browser.new_context(viewport={"width": 1200, "height": 700}, ignore_https_errors=True)
-    it, errors = context.new_page(), []
-    it.on("pageerror", lambda error: errors.append(error))
-    yield it
+    errors = []
+    context.on("weberror", lambda error: errors.append(error.error))
+    yield lambda: Tab(context.new_page())
     context.close()
     assert errors == []
+
+
+@pytest.fixture
+def new_tab(browser):
+    with window(browser) as open_tab:
+        yield open_tab
+
+
+@pytest.fixture(scope="module")
+def shared_tab(cluster, browser):
+    with window(browser) as open_tab:
+        opened = open_tab()
+        opened.sign_in(cluster("ui")["local"])
+        yield opened
+
+
+@pytest.fixture
+def tab(shared_tab):
+    """The admin's tab, at the overview. It is shared, as a new one takes a second to open."""
+    shared_tab.page.evaluate("async () => (await import('/ui/dialog.js')).closeDialog()")
+    shared_tab.go("")
+    return shared_tab

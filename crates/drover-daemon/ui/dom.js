@@ -1,84 +1,90 @@
-// Builds elements. Text becomes text nodes, and nothing is ever parsed as HTML.
+// Builds and updates elements.
+//
+// Invariant: text becomes text nodes. Nothing is ever parsed as HTML.
 
-/** `what` is like "a.host.good". The children may begin with attributes; "on..." are listeners. */
-export function el(what, ...children) {
-  const [tag, ...classes] = what.split(".");
-  const node = document.createElement(tag);
-  if (classes.length) node.className = classes.join(" ");
-  const attributes = children[0]?.constructor === Object ? children.shift() : {};
+/** @typedef {Record<string, string | number | boolean | undefined>} Attributes */
+
+/**
+ * Makes an element from a tag with its classes, such as "a.host.good".
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag | `${Tag}.${string}`} selector
+ * @param {Attributes | Child} [first] The attributes, or else the first child.
+ * @param {Child[]} rest
+ * @returns {HTMLElementTagNameMap[Tag]}
+ */
+export function el(selector, first, ...rest) {
+  const [tag, ...classes] = selector.split(".");
+  const element = document.createElement(/** @type {Tag} */ (tag));
+  if (classes.length) element.className = classes.join(" ");
+  if (isAttributes(first)) setAttributes(element, first);
+  else rest.unshift(first);
+  fill(element, rest);
+  return element;
+}
+
+/**
+ * @param {Attributes | Child} value
+ * @returns {value is Attributes}
+ */
+const isAttributes = (value) => Boolean(value) && value?.constructor === Object;
+
+/**
+ * @param {HTMLElement} element
+ * @param {Attributes} attributes
+ */
+function setAttributes(element, attributes) {
   for (const [name, value] of Object.entries(attributes)) {
-    if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
-    else if (name.startsWith("--")) node.style.setProperty(name, value);
-    else if (value != null && value !== false) node.setAttribute(name, value);
+    if (value === undefined || value === false) continue;
+    // The content security policy forbids a `style` attribute, but allows this.
+    if (name.startsWith("--")) element.style.setProperty(name, String(value));
+    else element.setAttribute(name, value === true ? "" : String(value));
   }
-  node.append(...flat(children));
-  return node;
 }
 
-export const flat = (nodes) => [nodes].flat(9).filter((it) => it != null && it !== false && it !== "");
-
-const TONES = {
-  good: "up done running ready yes sound HEALTH_OK",
-  bad: "failed blocked lost fenced failing down HEALTH_ERR",
-  idle: "stopped cancelled agentless no",
-};
-export const tone = (state) => Object.keys(TONES).find((it) => TONES[it].split(" ").includes(state)) ?? "busy";
-export const badge = (state, as = tone(state)) => el(`span.badge.${as}`, state);
-export const notice = (as, text) => el(`p.notice.${as}`, text);
-export const faint = (text) => el("span.faint", text);
-export const card = (title, ...children) => el("section", title && el("h2", title), children);
-export const list = (items) => items.length > 0 && el("ul", items.map((it) => el("li", it)));
-export const button = (text, onclick) => el("button", { type: "button", onclick }, text);
-export const pre = (label, ...text) => el("pre", { tabindex: 0, role: "group", "aria-label": label }, text);
-export const count = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
-export const pairs = (map) => Object.entries(map ?? {}).map(([key, it]) => (it ? `${key}=${it}` : key)).join(", ");
-
-export const href = (page, query = {}) => `#/${page}?${new URLSearchParams(query)}`.replace(/\?$/, "");
-export const link = (page, name, text = name) => name != null && el("a", { href: href(page, { name }) }, text);
-export const links = (page, names) => names.map((it, index) => [index > 0 && ", ", link(page, it)]);
-
-export function time(text) {
-  const date = new Date(text);
-  const isToday = date.toDateString() === new Date().toDateString();
-  return el("time", { datetime: text }, isToday ? date.toLocaleTimeString() : date.toLocaleString());
+/**
+ * @param {Child} child
+ * @returns {Node[]}
+ */
+export function nodesOf(child) {
+  if (!child) return [];
+  if (Array.isArray(child)) return child.flatMap(nodesOf);
+  return [child instanceof Node ? child : new Text(child)];
 }
 
-export function size(bytes) {
-  const power = Math.min(Math.floor(Math.log2(bytes || 1) / 10), 5);
-  return `${(bytes / 1024 ** power).toFixed(1)} ${["B", "KiB", "MiB", "GiB", "TiB", "PiB"][power]}`;
+/**
+ * @param {Element} parent
+ * @param {Child} children
+ */
+export function fill(parent, children) {
+  parent.replaceChildren();
+  for (const node of nodesOf(children)) parent.append(node);
 }
 
-/** A column that is empty in every row is left out. */
-export function table(headings, rows, empty = "None.") {
-  if (!rows.length) return el("p.faint", empty);
-  const used = [...headings.keys()].filter((column) => rows.some((row) => flat(row[column]).length));
-  const cells = (row) => used.map((column) => el("td", { "data-heading": headings[column] }, row[column]));
-  return el("table",
-    el("thead", el("tr", used.map((column) => el("th", headings[column])))),
-    el("tbody", rows.map((row) => el("tr", cells(row)))));
+/**
+ * Like `fill`, but replaces only what differs, so that focus, selections and scrolling stay.
+ * @param {Element} parent
+ * @param {Child} children
+ */
+export function patch(parent, children) {
+  const nodes = nodesOf(children);
+  const oldNodes = [...parent.childNodes];
+  for (const surplus of oldNodes.slice(nodes.length)) surplus.remove();
+  for (const [index, node] of nodes.entries()) {
+    const old = oldNodes[index];
+    if (!old) {
+      parent.append(node);
+    } else if (!old.cloneNode().isEqualNode(node.cloneNode())) {
+      old.replaceWith(node);
+    } else if (old instanceof HTMLElement && node instanceof HTMLElement) {
+      // A button that looks the same may now stand for another row, or a newer state.
+      old.onclick = node.onclick;
+      patch(old, [...node.childNodes]);
+    }
+  }
 }
 
-export const PAGE = 50;
-
-/** The query for the page of a list that the address names. */
-export const paged = (query) => ({ search: query.search, offset: query.offset ?? 0, limit: PAGE });
-
-export function pager(page, query, total) {
-  const offset = Number(query.offset ?? 0);
-  const to = (text, offset) => el("a", { href: href(page, { ...query, offset }) }, text);
-  return total > PAGE && el("p.row",
-    offset > 0 && to("Previous", Math.max(offset - PAGE, 0)),
-    faint(`${offset + 1} to ${Math.min(offset + PAGE, total)} of ${total.toLocaleString()}`),
-    offset + PAGE < total && to("Next", offset + PAGE));
-}
-
-export function search(page, query) {
-  const oninput = ({ target }) => {
-    history.replaceState(null, "", href(page, { search: target.value }));
-    dispatchEvent(new Event("refresh"));
-  };
-  return el("input", { type: "search", "aria-label": "Search", placeholder: "Search", value: query.search, oninput });
-}
-
-export const events = (all) =>
-  table(["Time", "Event"], all.toReversed().map((it) => [time(it.time), it.text]), "Nothing has happened yet.");
+/**
+ * One of the fixed elements of index.html.
+ * @param {string} selector
+ */
+export const part = (selector) => /** @type {HTMLElement} */ (document.querySelector(selector));

@@ -1,129 +1,89 @@
-// Signs in, shows the page that the address names, and keeps it current.
+// Shows the page that the address names, or the sign-in page, in the frame of index.html.
 
-import { input } from "./actions.js";
-import { get, listen, post, Refusal, session } from "./api.js";
-import { button, card, el, faint, flat, notice } from "./dom.js";
-import { ceph, disks, host, hosts, overview, whatIf } from "./fleet.js";
-import { incidents, job, jobs, service, services, spec, specs } from "./work.js";
+import { amendAddress, currentAddress, href } from "./address.js";
+import { get, messageOf, token } from "./api.js";
+import { askToCloseDialog, resumeDialog, suspendDialog } from "./dialog.js";
+import { el, fill, part } from "./dom.js";
+import { follow, learnControlHosts, refresh, showBanner } from "./live.js";
+import { currentPage, MENU } from "./pages.js";
+import { describeHolder, hasRole, holder, setHolder } from "./rights.js";
+import { redeemCode, signInCard, signOut } from "./sign-in.js";
+import { button, faint } from "./widgets.js";
 
-const MENU = { "": overview, hosts, services, incidents, jobs, disks, ceph, specs, "what-if": whatIf };
-const PAGES = new Map(Object.entries({ ...MENU, host, service, job, spec }));
-const $ = (selector) => document.querySelector(selector);
-const fill = (selector, nodes) => $(selector).replaceChildren(...flat(nodes));
-const sleep = (milliseconds) => new Promise((done) => setTimeout(done, milliseconds));
+const SESSION_ENDED =
+  "Your session has ended: it has expired, its rights have changed, or the daemon has restarted.";
 
-function address() {
-  const [path, query] = location.hash.slice(2).split("?");
-  return { path, page: PAGES.get(path) ?? overview, query: Object.fromEntries(new URLSearchParams(query)) };
+/**
+ * @param {string} title
+ * @param {Child} search
+ * @param {Child} body
+ */
+function showFrame(title, search, body) {
+  document.title = `${title} · Drover`;
+  fill(part("h1"), title);
+  fill(part("#search"), search);
+  fill(part("#actions"), []);
+  fill(part("#page"), body);
 }
 
-/** Replaces only what differs, so that focus, selections and scroll positions stay. */
-function patch(parent, nodes) {
-  const old = [...parent.childNodes];
-  old.slice(nodes.length).forEach((it) => it.remove());
-  nodes.forEach((node, index) => {
-    const it = old[index];
-    if (!it) return parent.append(node);
-    // A button's listener cannot be compared, so it stays only in a row that is wholly the same.
-    const mayKeep = it.nodeType === Node.ELEMENT_NODE && !it.matches("tr:has(button)") && it.cloneNode().isEqualNode(node.cloneNode());
-    if (!it.isEqualNode(node)) mayKeep ? patch(it, [...node.childNodes]) : it.replaceWith(node);
+/** @param {string} [why] */
+function showSignIn(why) {
+  suspendDialog();
+  setHolder(null);
+  showBanner(null);
+  fill(part("nav"), []);
+  fill(part("#account"), []);
+  showFrame("Sign in", null, signInCard(why, navigate));
+}
+
+async function identify() {
+  const person = await get("access/self");
+  setHolder(person);
+  const leave = button("Sign out", async () => showSignIn(await signOut()));
+  fill(part("#account"), [faint(describeHolder(person)), leave]);
+}
+
+/** @param {string} current */
+function menu(current) {
+  const allowed = [...MENU].filter(([, page]) => !page.isClusterWide || hasRole("viewer"));
+  return allowed.map(([path, page]) => {
+    const isCurrent = path === current || path === `${current}s`;
+    return el("a", { href: href(path), "aria-current": isCurrent && "page" }, page.title({}));
   });
 }
 
-let drawn = { at: 0, took: 0, turn: 0 };
-
-async function draw() {
-  const [{ page, query }, began, turn] = [address(), Date.now(), drawn.turn + 1];
-  drawn = { ...drawn, at: Infinity, turn };
-  const failed = (error) => (error instanceof TypeError && $("#page section") ? null : notice("bad", error.message));
-  const nodes = await page.body(query).catch(failed);
-  if (drawn.turn !== turn || !session.token) return;
-  if (nodes) patch($("#page"), flat(nodes));
-  drawn = { at: Date.now(), took: Date.now() - began, turn, hasFailed: !nodes || nodes.matches?.(".notice") };
-}
-
-function show(title, tools, nodes) {
-  document.title = `${title} · Drover`;
-  fill("h1", title);
-  fill("#tools", tools);
-  fill("#page", nodes);
-}
-
-function signIn(why) {
-  const onsubmit = async (event) => {
-    event.preventDefault();
-    const pasted = new FormData(event.target).get("token").trim().replace(/[^!-~]/g, "?");
-    try {
-      session.token = (await post("ui/sign-in", {}, pasted)).token;
-    } catch (error) {
-      return signIn(error.message);
-    }
-    navigate();
-  };
-  ["nav", "#account", "#stale"].forEach((it) => fill(it, []));
-  show("Sign in", [], card(null,
-    why && notice("bad", why),
-    el("p", "Run ", el("code", "drover ui"), " for a link that signs you in, or paste a token."),
-    el("form", { onsubmit }, input("Token", { name: "token", type: "password", required: "", autocomplete: "off" }), el("button.primary", "Sign in"))));
-}
-
-async function signOut() {
-  const token = session.token;
-  session.token = null;
-  const unended = (error) => error.status !== 401 && `This tab is signed out, but the daemon has not ended its session: ${error.message}`;
-  signIn(await post("ui/sign-out", {}, token).then(() => null, unended));
+/** @param {string | undefined} value */
+function searchBox(value) {
+  const box = el("input", { type: "search", "aria-label": "Search", placeholder: "Search", value });
+  box.oninput = () => amendAddress({ search: box.value, offset: "" });
+  return box;
 }
 
 async function navigate() {
-  $("dialog").close();
+  const earlier = token();
   try {
-    const code = location.hash.match(/^#code=(\w+)/)?.[1];
-    if (code) {
-      history.replaceState(null, "", "#/");
-      session.token = (await post("ui/session", { code })).token;
-      fill("#account", []);
-    }
-    if (!session.token) return $("#page form") ? undefined : signIn();
-    if (!$("#account").firstChild) {
-      const { name, rights } = await get("access/self");
-      const roles = [rights.cluster, ...Object.entries(rights.namespaces).map(([namespace, role]) => `${role} of ${namespace}`)];
-      fill("#account", [faint(`${name}, ${roles.filter(Boolean).join(", ")}`), button("Sign out", signOut)]);
-    }
+    await redeemCode();
+    if (!token()) return showSignIn();
+    if (!holder || token() !== earlier) await identify();
   } catch (error) {
-    if (error instanceof Refusal || !session.token) return signIn(error.message);
+    const hasEnded = earlier && !token();
+    return showSignIn(hasEnded ? SESSION_ENDED : messageOf(error));
   }
-  const { path, page, query } = address();
-  const item = ([to, it]) => el("a", { href: `#/${to}`, "aria-current": (to === path || to === `${path}s`) && "page" }, it.title({}));
-  fill("nav", Object.entries(MENU).map(item));
-  show(page.title(query) ?? "Unknown", page.tools?.(query), el("p.faint", "Loading…"));
-  $("h1").focus();
-  await draw();
+  const { path, query } = currentAddress();
+  const page = currentPage();
+  const search = page.hasSearch?.(query) && searchBox(query.search);
+  fill(part("nav"), menu(path));
+  showFrame(page.title(query) ?? "Unknown", search, el("p.faint", "Loading…"));
+  part("h1").focus();
+  resumeDialog();
+  await Promise.all([refresh(), learnControlHosts()]);
 }
 
-async function follow() {
-  let [shown, heard] = [null, new Date()];
-  const warn = (text) => $("#stale").textContent !== text && fill("#stale", text);
-  const hear = ({ stale, stamp }) => {
-    if (!session.token) return;
-    heard = new Date();
-    warn(stale ? "Stale: this host reaches no leader, and shows what it last knew." : "");
-    const [{ page, query }, age] = [address(), Date.now() - drawn.at];
-    const isDue = shown !== stamp + stale || age > (drawn.hasFailed ? 3000 : page.every ?? 15_000);
-    // A large cluster is asked less often.
-    if (isDue && age > 3 * drawn.took && (page.isLive?.(query) ?? true) && !document.hidden) {
-      shown = stamp + stale;
-      draw();
-    }
-  };
-  for (;;) {
-    if (session.token) await listen(hear).catch(() => {});
-    if (session.token && Date.now() - heard > 2500) warn(`Stale: the daemon has not answered since ${heard.toLocaleTimeString()}.`);
-    if (!session.token) heard = new Date();
-    await sleep(500);
-  }
-}
-
-addEventListener("hashchange", navigate);
-addEventListener("refresh", draw);
-addEventListener("signedout", ({ detail }) => signIn(detail));
-navigate().then(follow);
+addEventListener("hashchange", ({ oldURL }) => {
+  if (askToCloseDialog()) navigate();
+  else history.pushState(null, "", oldURL);
+});
+addEventListener("refresh", refresh);
+addEventListener("sessionended", () => showSignIn(SESSION_ENDED));
+navigate();
+follow();

@@ -19,7 +19,7 @@ use super::{guard_link, systemd};
 use crate::clock::turn_now;
 use crate::discovery;
 use crate::errors::OrCannot;
-use crate::http::{Api, listen};
+use crate::http::{Api, listen, reopen_loopback};
 use crate::inbox::{Core, Message};
 use crate::links::{Uplinks, frame, sockets};
 use crate::local::LocalHost;
@@ -117,6 +117,7 @@ async fn serve(
         let _within = work.enter();
         let listener = SocketPath::new(&state_dir.dir, SOCKET).and_then(|path| path.listen());
         tokio::spawn(listen::local(listener.or_cannot("listen on the local socket")?, api.clone()));
+        tokio::spawn(reopen_loopback(api.clone()));
         let settings = roster_writer.subscribe();
         tokio::spawn(discovery::keep_serving(
             api.directory.clone(),

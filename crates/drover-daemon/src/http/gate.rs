@@ -28,6 +28,8 @@ use crate::local::relay;
 /// as many.
 const TOKEN_RATE: f64 = 100.0;
 const ADDRESS_RATE: f64 = 20.0;
+/// One load of the dashboard takes some forty files, so they are counted apart.
+const FILE_RATE: f64 = 200.0;
 const MOST_BUCKETS: usize = 10_000;
 /// The body limit for all tokens but that of an admin of the whole cluster.
 const LARGEST_BODY: usize = 4 << 20;
@@ -179,7 +181,9 @@ async fn admit(api: &Arc<Api>, need: Need, request: &mut Request) -> Result<(), 
         return Err(forbidden(ErrorKind::Refused.because("the request comes from another origin")));
     }
     let as_address = || api.buckets.take(visitor.address.to_string(), ADDRESS_RATE);
-    if need == Need::Nothing {
+    if need == Need::Nothing && request.uri().path().starts_with("/ui/") {
+        return api.buckets.take(format!("files for {}", visitor.address), FILE_RATE);
+    } else if need == Need::Nothing {
         return as_address();
     }
     let token = header("authorization").unwrap_or_default();

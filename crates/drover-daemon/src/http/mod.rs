@@ -61,6 +61,7 @@ use probes::Searches;
 use reply::{Refusal, no_route};
 use status::SurvivalChecks;
 use ui::Passes;
+pub use ui::reopen_loopback;
 
 /// The body limit, unless a route allows more.
 const LARGEST_BODY: usize = 64 << 10;

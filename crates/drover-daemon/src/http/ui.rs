@@ -3,8 +3,8 @@
 //! A session's token travels in a header and never in a cookie, so no other site can use it.
 
 use std::collections::BTreeMap;
-use std::net::Ipv4Addr;
-use std::sync::{Mutex, PoisonError};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use axum::http::{StatusCode, Uri};
@@ -16,30 +16,63 @@ use jiff::Timestamp;
 use tokio::net::TcpListener;
 
 use super::access::Bearer;
-use super::listen;
 use super::reply::{Body, Refusal, Reply, no_route, parse, reply};
 use super::request::{Caller, RequestContext};
+use super::{Api, listen};
 use crate::errors::OrCannot;
 use crate::state_dir::random_id;
 
 const LINK_LIFE: Duration = Duration::from_secs(15 * 60);
 const SESSION_LIFE: Duration = Duration::from_secs(12 * 3600);
 const MOST_EACH: usize = 100;
+/// The file in the state folder that holds the loopback port, once a link has been made.
+const PORT_FILE: &str = "dashboard.port";
 
 macro_rules! files {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../ui/", $name)))),*] };
 }
 
-const FILES: [(&str, &str); 9] = files!(
-    "index.html",
-    "style.css",
-    "icon.svg",
-    "main.js",
+const FILES: &[(&str, &str)] = &files!(
+    "action.js",
+    "address.js",
     "api.js",
+    "dialog.js",
+    "diff.js",
     "dom.js",
-    "actions.js",
-    "fleet.js",
-    "work.js"
+    "editor.js",
+    "format.js",
+    "host-actions.js",
+    "host-map.js",
+    "icon.svg",
+    "index.html",
+    "instances.js",
+    "job-actions.js",
+    "live.js",
+    "main.js",
+    "page-ceph.js",
+    "page-disks.js",
+    "page-host.js",
+    "page-hosts.js",
+    "page-incidents.js",
+    "page-job.js",
+    "page-jobs.js",
+    "page-logs.js",
+    "page-overview.js",
+    "page-service.js",
+    "page-services.js",
+    "page-spec.js",
+    "page-specs.js",
+    "page-what-if.js",
+    "pages.js",
+    "preview.js",
+    "prose.js",
+    "rights.js",
+    "rollout.js",
+    "service-actions.js",
+    "sign-in.js",
+    "style.css",
+    "table.js",
+    "widgets.js"
 );
 
 /// One-time links or sessions, by the digest of their secret. They are kept only in memory.
@@ -94,6 +127,39 @@ fn for_a_session(request: &RequestContext) -> Bearer {
     bearer
 }
 
+fn earlier_port(api: &Api) -> Option<u16> {
+    api.local.state_dir.read(PORT_FILE).ok()?.trim().parse().ok()
+}
+
+/// Serves the dashboard on loopback, on the same port as before unless that has been taken.
+async fn loopback(api: &Arc<Api>) -> Result<SocketAddr, Error> {
+    let open = || async {
+        let bind = |port: u16| TcpListener::bind((Ipv4Addr::LOCALHOST, port));
+        let listener = match bind(earlier_port(api).unwrap_or(0)).await {
+            Ok(listener) => listener,
+            Err(_) => bind(0).await.or_cannot("listen on loopback")?,
+        };
+        let address = listener.local_addr().or_cannot("listen on loopback")?;
+        // A full disk must not keep anyone out of the dashboard.
+        if let Err(error) = api.local.state_dir.write(PORT_FILE, &address.port().to_string()) {
+            tracing::warn!("the dashboard's port may change at a restart: {error}");
+        }
+        tokio::spawn(listen::loopback(listener, api.clone()));
+        Ok::<_, Error>(address)
+    };
+    api.loopback.get_or_try_init(open).await.copied()
+}
+
+/// Opens the port of an earlier daemon again, so that the tabs that use it can ask for a sign-in.
+pub async fn reopen_loopback(api: Arc<Api>) {
+    if api.local.votes()
+        && earlier_port(&api).is_some()
+        && let Err(error) = loopback(&api).await
+    {
+        tracing::warn!("{error}");
+    }
+}
+
 pub async fn link(request: RequestContext, body: Body) -> Reply {
     let api = &request.api;
     let LinkRequest { role } = parse(body)?;
@@ -105,15 +171,8 @@ pub async fn link(request: RequestContext, body: Body) -> Reply {
     }
     let mut bearer = for_a_session(&request);
     bearer.holder.rights = bearer.holder.rights.at_most(role);
-    let open = || async {
-        let listener =
-            TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.or_cannot("listen on loopback")?;
-        let address = listener.local_addr().or_cannot("listen on loopback")?;
-        tokio::spawn(listen::loopback(listener, api.clone()));
-        Ok::<_, Error>(address)
-    };
     let local = match request.caller {
-        Caller::Local(_) => Some(*api.loopback.get_or_try_init(open).await?),
+        Caller::Local(_) => Some(loopback(api).await?),
         _ => None,
     };
     let code = api.links.issue(bearer, LINK_LIFE);
