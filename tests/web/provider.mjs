@@ -10,14 +10,22 @@ const server = createServer().listen(0, "127.0.0.1");
 await once(server, "listening");
 const issuer = `http://127.0.0.1:${server.address().port}`;
 
+// Providers differ in where they give the groups, so here that differs from person to person.
+function claimsOf(name, place) {
+  const placeOfGroups = name === "sam" ? "id_token" : "userinfo";
+  const claims = { sub: name, preferred_username: name };
+  return place === placeOfGroups ? { ...claims, groups: groups[name] } : claims;
+}
+
 const provider = new Provider(issuer, {
   clients,
   claims: { openid: ["sub"], profile: ["preferred_username"], groups: ["groups"] },
+  conformIdTokenClaims: false,
   cookies: { keys: ["only for tests"] },
   pkce: { required: () => true },
   findAccount: (_context, name) => ({
     accountId: name,
-    claims: () => ({ sub: name, preferred_username: name, groups: groups[name] }),
+    claims: (place) => claimsOf(name, place),
   }),
 });
 

@@ -58,9 +58,11 @@ def test_enter_never_runs_a_preview(cluster, tab):
 
 
 def test_a_move_shows_the_cost_of_a_soft_rule_and_works_by_keyboard(cluster, tab):
+    rule = {"rule": "apart", "level": "rack", "weight": 5, "members": ["noisy", "quiet"]}
     cluster.apply(
+        {"kind": "Group", "name": "spread", **rule},
         service("noisy", placement={"hosts": ["h3"]}),
-        service("quiet", placement={"hosts": ["h2", "h3"], "dislikes": ["noisy"]}),
+        service("quiet", placement={"hosts": ["h2", "h3"]}),
     )
     [cost] = next(fit["costs"] for fit in cluster("why", "quiet")["hosts"] if fit["host"] == "h3")
     tab.go("service?name=quiet")
@@ -79,7 +81,7 @@ def test_a_move_shows_the_cost_of_a_soft_rule_and_works_by_keyboard(cluster, tab
     expect(tab.card("service.move quiet done")).to_be_visible()
     expect(tab.main).to_contain_text("ticket 9")
     assert cluster.host_of("quiet") == "h3"
-    cluster("delete", "quiet", "noisy", "--yes")
+    cluster("delete", "group/spread", "quiet", "noisy", "--yes")
 
 
 def test_a_scale_previews_the_counts_and_the_hosts(tab):
@@ -123,11 +125,25 @@ def test_a_host_is_drained_undrained_and_given_its_service_back(cluster, tab):
     assert cluster.host_of("db") == "h1"
 
 
+def test_a_hosts_maintenance_and_its_freeze_can_be_ended(cluster, tab):
+    cluster("host", "maintenance", "enter", "h3", "--yes")
+    cluster("host", "freeze", "h3")
+    for label in ("Thaw", "Exit maintenance"):
+        tab.go("host?name=h3")
+        tab.press(label)
+        tab.run()
+    tab.go("host?name=h3")
+    expect(tab.button("Enter maintenance")).to_be_visible()
+    expect(tab.button("Thaw")).to_be_hidden()
+
+
 def test_a_cancel_records_its_reason_and_a_retry_previews_the_diff(cluster, tab):
     cluster.apply(service("later", topology="flex", replicas=1))
     job = queued_job(cluster, "scale", "later", "2")
     tab.go(f"job?name={job}")
     expect(tab.actions).to_have_text(["Pause", "Cancel"])
+    tab.press("Pause", "Run")
+    expect(tab.actions).to_have_text(["Resume", "Cancel"])
     tab.press("Cancel")
     tab.page.get_by_label("Reason").fill("wrong day")
     tab.press("Run")
