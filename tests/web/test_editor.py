@@ -206,7 +206,7 @@ def test_a_halted_rollout_shows_on_both_pages_with_links_for_commands(cluster, t
     team = new_tab()
     team.paste_token(tab.page.url, cluster.token("team", "viewer:shop"))
     team.go("service?name=shop/halted")
-    expect(team.main).to_contain_text("The newest revision is not sound")
+    expect(team.main).to_contain_text("the rollout of shop/halted is halted")
 
     tab.press("Roll back")
     tab.run()

@@ -113,8 +113,8 @@ export const servicePage = {
     ]);
     const spec = stored?.value.spec;
     const resources = spec?.resources ?? [];
-    const [halt, instances, runs, log] = await Promise.all([
-      spec && rolloutWarning(name),
+    const halt = rolloutWarning(why.service);
+    const [instances, runs, log] = await Promise.all([
       instanceTable(why.service),
       runsCard(name, resources),
       logCard(why.service, {}),

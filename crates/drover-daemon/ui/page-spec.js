@@ -49,7 +49,8 @@ function revisionTable(service, revisions) {
  */
 async function serviceView(service, chosen) {
   const id = `service/${service}`;
-  const [history, halt] = await Promise.all([get("history", { service }), rolloutWarning(service)]);
+  const [history, why] = await Promise.all([get("history", { service }), get("why", { service })]);
+  const halt = rolloutWarning(why.service);
   const revisions = history.value.toReversed();
   const index = revisions.findIndex(({ number }) => String(number) === chosen);
   const [shown, before] = revisions.slice(Math.max(index, 0));

@@ -1,19 +1,10 @@
-// Finds out whether a service's rollout has halted.
-
-import { get } from "./api.js";
-import { hasRole } from "./rights.js";
+// Says that a service's rollout has halted, and what to do about it.
 
 /**
- * @param {string} service
- * @returns {Promise<string | undefined>}
+ * @param {{name: string, halted?: string}} service
+ * @returns {string | undefined}
  */
-export async function rolloutWarning(service) {
-  if (hasRole("viewer")) {
-    const { warnings } = await get("status", { brief: true });
-    return warnings.find((warning) => warning.startsWith(`the rollout of ${service} is halted`));
-  }
-  // A role in a namespace gets no warnings, so the revisions have to tell.
-  const revisions = (await get("history", { service })).value;
-  if (revisions.length < 2 || revisions.at(-1)?.sound) return undefined;
-  return "The newest revision is not sound: its rollout has halted, has failed, or has just begun.";
+export function rolloutWarning({ name, halted }) {
+  const remedies = `\`drover rollback ${name}\` goes back, and \`drover clear ${name}\` goes on`;
+  return halted && `the rollout of ${name} is halted: ${halted}. ${remedies}`;
 }

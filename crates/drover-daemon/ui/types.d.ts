@@ -120,6 +120,7 @@ declare namespace api {
     reason: string;
     topology: string | null;
     frozen: boolean;
+    halted?: string;
     optimal: boolean | null;
     instances: Instance[];
     failover?: { ready: boolean; obstacles: string[] };

@@ -206,9 +206,16 @@ pub struct File {
     /// With this, `content` is a template of these services' ready endpoints. The resource is reloaded when they change.
     #[serde(default, skip_serializing_if = "is_default")]
     pub endpoints: Vec<ServiceName>,
+    /// Makes `content` a template without any `endpoints`, for `{{ host }}` and `{{ address }}`. A Config's data is otherwise written as it is.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub template: bool,
 }
 
 impl File {
+    pub fn is_template(&self) -> bool {
+        self.template || !self.endpoints.is_empty()
+    }
+
     /// The placeholder for the new file's path in a `validate` command.
     pub const DRAFT: &str = "{file}";
 

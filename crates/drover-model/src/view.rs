@@ -57,6 +57,9 @@ pub struct HostStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[serde(rename = "aside")]
     pub cordon: Option<crate::Cordon>,
+    /// The host itself is frozen, and not only the cluster.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub frozen: bool,
     /// The checks that it fails, by name.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub failed_checks: crate::FailedChecks,
@@ -106,6 +109,9 @@ pub struct Summary {
     /// What a person should look into. Absent when all is well, or as commands have asked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trouble: Option<Trouble>,
+    /// Why its rollout is halted, if it is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub halted: Option<String>,
     /// `mixed` when only some of its instances, or of the hosts that run them, are frozen.
     pub freeze: Option<Extent>,
     /// Absent when it has nothing to provision.

@@ -66,8 +66,7 @@ impl Machine {
 }
 
 pub fn drive(sim: &mut Simulation<'_>, host: Id, mut task: Task, by_guard: bool) {
-    // A `what-if` may have renamed services, and the made-up hosts know them by their grants.
-    task.instance.service = task.service().clone();
+    task.instance.service = sim.oracle.known_as(&task.instance.service).clone();
     let key = replica_key(&task);
     let serial = sim.next_serial();
     let conduct = conduct(sim, host, &task);

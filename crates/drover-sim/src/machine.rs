@@ -151,6 +151,7 @@ fn switch_on(sim: &mut Simulation<'_>, host: Id) {
 
 pub fn power_off(sim: &mut Simulation<'_>, host: Id) {
     let never = sim.next_serial();
+    operator::daemon_ended(sim, host);
     let machine = &mut sim.machines[host];
     machine.powered = false;
     machine.boot = never;
@@ -219,6 +220,7 @@ pub fn end_daemon(sim: &mut Simulation<'_>, host: Id, on_purpose: bool) {
     }
     tell_guard(sim, host, guard::Input::DaemonGone);
     sim.machines[host].daemon = None;
+    operator::daemon_ended(sim, host);
     sim.machines[host].programs.clear();
     sim.active.retain(|active| !(active.fault == Fault::PauseDaemon && active.host == Some(host)));
     faults::surroundings_changed(sim);

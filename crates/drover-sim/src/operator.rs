@@ -1,5 +1,5 @@
 //! Sends commands as the API does: to whoever leads, and again with the same key after a refusal
-//! for want of a leader.
+//! for want of a leader, or if the leader dies before it answers.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -20,8 +20,8 @@ pub struct Operator {
     /// Every command by its key, whether or not it was answered.
     pub sent: BTreeMap<String, Operation>,
     job_options: BTreeMap<String, (bool, JobOptions)>,
-    /// The key of each submission that awaits its answer, and the tries left after it.
-    waiting: BTreeMap<Ticket, (String, u32)>,
+    /// The key of each submission that awaits its answer, the tries left after it, and who has it.
+    waiting: BTreeMap<Ticket, (String, u32, usize)>,
     /// Commands that will be sent again.
     pub retrying: usize,
 }
@@ -77,7 +77,7 @@ fn submit(sim: &mut Simulation<'_>, key: String, tries: u32) {
     };
     let ticket = sim.next_serial();
     let operation = sim.operator.sent[&key].clone();
-    sim.operator.waiting.insert(ticket, (key.clone(), tries));
+    sim.operator.waiting.insert(ticket, (key.clone(), tries, leader));
     let (dry_run, options) = sim.operator.job_options[&key].clone();
     let submission = Submission { key, who: "the operator".into(), dry_run, operation, options };
     machine::tell_daemon(
@@ -101,8 +101,15 @@ fn retry(sim: &mut Simulation<'_>, key: String, tries: u32) {
     });
 }
 
+pub fn daemon_ended(sim: &mut Simulation<'_>, host: usize) {
+    let lost = sim.operator.waiting.extract_if(.., |_, (.., leader)| *leader == host);
+    for (_, (key, tries, _)) in Vec::from_iter(lost) {
+        retry(sim, key, tries);
+    }
+}
+
 pub fn answered(sim: &mut Simulation<'_>, ticket: Ticket, result: Result<Receipt, Error>) {
-    let Some((key, tries)) = sim.operator.waiting.remove(&ticket) else { return };
+    let Some((key, tries, _)) = sim.operator.waiting.remove(&ticket) else { return };
     match result {
         Ok(Receipt { job: Some(job), .. }) => writes::audit_acknowledgement(sim, job, &key),
         Ok(Receipt { steps, .. }) if sim.operator.job_options[&key].0 => {

@@ -358,5 +358,6 @@ pub fn volumes(claims: &[(VolumeClaim, Vec<HostName>)]) -> String {
 pub fn host_state(host: &HostStatus) -> String {
     word(&host.state)
         + &host.cordon.map(|cordon| format!(" ({})", word(&cordon))).unwrap_or_default()
+        + if host.frozen { " (frozen)" } else { "" }
         + if host.failed_checks.sickness() > 0 { " (sick)" } else { "" }
 }

@@ -18,7 +18,7 @@ fn wait_for_refusal(old: &Host) {
         let db = status.service_in("db", "degraded").or(status.service_in("db", "failed"))?;
         // A start that is still under way would fail after the `clear`, and be the last try.
         let has_given_up = db.instances.iter().any(|copy| copy.state == "failed");
-        (db.reason.as_ref()?.contains("PGSQL.lock") && has_given_up).then_some(())
+        (db.reason.as_ref()?.contains("may have diverged") && has_given_up).then_some(())
     });
 }
 

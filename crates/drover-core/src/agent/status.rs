@@ -99,6 +99,7 @@ impl Agent {
             warnings: self.memory_error.iter().map(unwritable).collect(),
             hosts: vec![HostStatus {
                 cordon: None,
+                frozen: false,
                 failed_checks: self.checks.failed().clone(),
                 name,
                 state: HostState::Up,

@@ -171,7 +171,7 @@ impl Leader {
         }
         self.unfencer.advance(&mut pass, snapshot, &mut txn, &mut self.calls);
         self.prober.advance(&mut pass, snapshot, &mut txn, tickets);
-        self.queue.sleep().inspect(|sleep| _ = pass.reached(turn.now + *sleep));
+        self.queue.until_next_alarm().inspect(|wait| _ = pass.reached(turn.now + *wait));
         txn.tidy(is_recovering);
 
         turn.effects.append(&mut pass.effects);

@@ -112,8 +112,8 @@ impl Queue {
     }
 
     /// How long the queue can be left alone, if a job waits for a time.
-    pub fn sleep(&self) -> Option<Duration> {
-        self.alarms.sleep(self.wall)
+    pub fn until_next_alarm(&self) -> Option<Duration> {
+        self.alarms.until_next(self.wall)
     }
 
     pub fn is_calm(&self) -> bool {

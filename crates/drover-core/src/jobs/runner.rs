@@ -253,7 +253,7 @@ impl<'a> JobContext<'a, '_> {
     pub(super) fn hold_up(&mut self, subject: &str, why: &str) {
         let known = self.job.work.blocked.get(subject).cloned();
         if known.as_ref().is_none_or(|blocker| blocker.why != why) {
-            self.note(true, format!("{subject} is held up: {why}"));
+            self.note(false, format!("waiting for {subject}: {why}"));
             let blocker = Blocker {
                 why: why.to_owned(),
                 since: known.map_or(self.txn.wall, |blocker| blocker.since),

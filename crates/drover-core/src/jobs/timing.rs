@@ -8,8 +8,8 @@ use std::time::Duration;
 use drover_model::{Job, JobId, Specs, Window};
 use jiff::Timestamp;
 
-/// The longest sleep before an alarm, so that a clock that is set ahead is noticed.
-const LONGEST_SLEEP: Duration = Duration::from_secs(10);
+/// The longest wait before an alarm, so that a clock that is set ahead is noticed.
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
 pub enum NotDue {
     Before(Timestamp),
@@ -63,8 +63,8 @@ impl Alarms {
         self.0.pop_first().map(|(_, job)| job)
     }
 
-    pub fn sleep(&self, now: Timestamp) -> Option<Duration> {
+    pub fn until_next(&self, now: Timestamp) -> Option<Duration> {
         let left = Duration::try_from(self.0.first()?.0.duration_since(now)).unwrap_or_default();
-        Some(left.clamp(Duration::from_millis(10), LONGEST_SLEEP))
+        Some(left.clamp(Duration::from_millis(10), LONGEST_WAIT))
     }
 }

@@ -76,5 +76,5 @@ fn is_new_resource(resource: &Resource) -> bool {
     resource.reports_position()
         || resource.check.is_https()
         || matches!(&resource.driver, Driver::Task(task) if task.time_zone.is_some())
-        || resource.files.iter().any(|file| file.validate.is_some() || !file.endpoints.is_empty())
+        || resource.files.iter().any(|file| file.validate.is_some() || file.is_template())
 }

@@ -45,10 +45,10 @@ fn rewritten(
             format!("a template of {readers} names {from}"),
             "a rename would change its text",
         );
-    } else if service_state.halted.is_some() || service_state.trial.is_some() {
+    } else if service_state.halted.is_some() {
         return refuse(
-            format!("a rollout of {from} is not over"),
-            "finish it or roll it back first",
+            format!("the rollout of {from} is halted"),
+            "roll it back or clear it first",
         );
     }
     let mut put = vec![Spec::Service(spec.renamed(to))];

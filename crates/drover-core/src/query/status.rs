@@ -1,8 +1,8 @@
 //! The status of the cluster, its hosts and its services.
 
 use drover_model::{
-    ClusterStatus, Error, Frozen, HostName, HostState, HostStatus, ServiceName, ServiceStatus,
-    Status,
+    ClusterStatus, Error, Frozen, HostName, HostState, HostStatus, Scope, ServiceName,
+    ServiceStatus, Status,
 };
 
 use super::inspector::Inspector;
@@ -57,6 +57,7 @@ impl<'a> Inspector<'a> {
             addresses: member.peer.addresses.clone(),
             fence: snapshot.fence_methods(name).iter().map(describe).collect(),
             cordon: member.cordon,
+            frozen: state.has_freeze(|| Scope::Host(name.clone())),
             failed_checks: member.conditions.failed_checks.clone(),
         };
         state.hosts().map(host).collect()

@@ -143,6 +143,7 @@ fn own_status(snapshot: Snapshot<'_>, name: &ServiceName) -> ServiceStatus {
             availability
         }),
         trouble,
+        halted: context.service_state.halted.as_ref().map(ToString::to_string),
         freeze: Some(freeze(&context)),
         provisioned: provision::provisioned(&context),
         optimal: preference::is_optimal(&context),

@@ -31,7 +31,8 @@ impl Refusal {
                 format!("mend {required} there, and run `drover clear {required}`")
             }
             Self::FilterReason(filter_reason) => filter_reason.remedy(host),
-            Self::Witness => run(format!("host promote {host}")),
+            // A witness is meant to run nothing, so there is nothing to mend.
+            Self::Witness => String::new(),
             Self::NoAgent => format!("remove `agentless` from {host}, and join it"),
             Self::HasAgent | Self::Unasked => "choose another host".into(),
             Self::NotUp(_) => format!("bring {host} back"),

@@ -55,7 +55,14 @@ impl Driver for Process {
     }
 
     fn probe(&self, context: Context) -> Result<Presence, Failure> {
-        presence(context, self.command.first().map_or("the program", String::as_str))
+        let name = self.command.first().map_or("the program", String::as_str);
+        let mut presence = presence(context, name)?;
+        if let Presence::Absent(Some(failure)) = &mut presence
+            && failure.exit_code == Some(0)
+        {
+            failure.summary += " (a program that goes into the background needs a `script`)";
+        }
+        Ok(presence)
     }
 
     fn check(&self, context: Context) -> Result<Presence, Failure> {

@@ -3,13 +3,16 @@
 //! Invariant: it returns soon after the deadline even if the child cannot be killed, and the child
 //! is collected whenever it does end.
 
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 use std::{io, thread};
 
-use drover_model::{Failure, Secrets, Severity};
+use drover_model::{Failure, Secrets, Severity, printable};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open};
@@ -68,6 +71,7 @@ fn supervise(
     reason_to_end: impl Fn() -> Option<Ending>,
 ) -> io::Result<Ending> {
     let _tether = setup.dies_with_us.then(|| Tether::to(&mut setup)).transpose()?;
+    let leaves_nothing = setup.leaves_nothing;
     setup.apply(command.stdout(capture.stdout.try_clone()?).stderr(capture.stderr.try_clone()?));
     // `command` holds the tether's pipe open, and is dropped only after the tether.
     let mut child = Running(Some(command.spawn()?));
@@ -75,6 +79,10 @@ fn supervise(
     let pidfd = pidfd_open(pid, PidfdFlags::empty())?;
     loop {
         if ends_within(&pidfd, GLANCE) {
+            if leaves_nothing {
+                // Until the child is collected, no other group can get its number.
+                let _ = kill_process_group(pid, Signal::KILL);
+            }
             return child.collect().map(Ending::Exited);
         } else if let Some(ending) = reason_to_end() {
             return Ok(ending);
@@ -151,7 +159,12 @@ impl Ending {
                 (Some(code), _) => format!("{name} exited with code {code}"),
                 (_, signal) => format!("{name} was killed by signal {}", signal.unwrap_or(0)),
             },
-            Self::CouldNotRun(error) => format!("cannot run {name}: {error}"),
+            Self::CouldNotRun(error) => {
+                format!(
+                    "cannot run {name}: {}",
+                    bad_interpreter(name, error).unwrap_or(error.to_string())
+                )
+            }
             Self::TimedOut(deadline) => format!("{name} {}", deadline.timed_out()),
             Self::Cancelled => format!("{name} was cancelled"),
         });
@@ -162,6 +175,21 @@ impl Ending {
             _ => {}
         }
         failure
+    }
+}
+
+/// The kernel says "no such file" of a script that is there, if its interpreter is not.
+fn bad_interpreter(path: &str, error: &io::Error) -> Option<String> {
+    let is_missing = error.kind() == io::ErrorKind::NotFound && path.starts_with('/');
+    let script = File::open(Some(path).filter(|_| is_missing)?).ok()?;
+    let mut line = String::new();
+    BufReader::new(script.take(256)).read_line(&mut line).ok()?;
+    let interpreter = line.strip_prefix("#!")?.split_whitespace().next()?;
+    if line.contains(&format!("{interpreter}\r")) {
+        Some("it has Windows line ends; save it with Unix ones".into())
+    } else {
+        let is_absent = !Path::new(interpreter).exists();
+        is_absent.then(|| format!("its interpreter {} is missing", printable(interpreter)))
     }
 }
 

@@ -108,6 +108,8 @@ pub struct Setup {
     pub account: Option<Account>,
     /// Whether the child is killed when the thread that started it ends.
     pub dies_with_us: bool,
+    /// Whether what is left of its process group is killed when it exits.
+    pub leaves_nothing: bool,
 }
 
 impl Setup {

@@ -45,7 +45,7 @@ fn stage(context: Context, file: &File) -> Result<Staged, Failure> {
 
 fn content<'a>(context: Context<'a>, file: &'a File) -> Result<Cow<'a, str>, Failure> {
     let text = reveal(&file.content, &context.task.secrets)?;
-    if file.endpoints.is_empty() {
+    if !file.is_template() {
         return Ok(text.into());
     }
     render_template(text, &context.task.around.endpoints, &context.site.host, context.address())

@@ -40,7 +40,7 @@ impl Launch {
 
     /// An `exec` check.
     pub fn test(context: Context, words: &[String]) -> Result<Self, Failure> {
-        Self::at_home(context, words, PLAIN, context.setup()?)
+        Self::at_home(context, words, PLAIN, Setup { leaves_nothing: true, ..context.setup()? })
     }
 
     /// One of the resource's `commands`.

@@ -387,7 +387,7 @@ impl<'s> Audit<'s> {
             }
         }
         if let Value::Config { config } = &file.content
-            && let Some(template) = self.specs.config(config).filter(|_| !file.endpoints.is_empty())
+            && let Some(template) = self.specs.config(config).filter(|_| file.is_template())
             && let Err(why) = try_template(template, &file.endpoints)
         {
             let message = format!("the template `{config}` fails at {why}");

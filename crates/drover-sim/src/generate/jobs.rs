@@ -130,8 +130,8 @@ impl Dice {
             10 => Operation::apply(vec![self.config()]),
             11 => Operation::apply(vec![Spec::Service(self.service(number))]),
             12..14 => {
-                let other = self.below(3);
-                let prune = self.chance(30).then(|| SpecId::Service(self.service(other).name));
+                let other = parse(json!(format!("s{}", self.below(3))));
+                let prune = self.chance(30).then_some(SpecId::Service(other));
                 let owner = parse(json!(self.pick(&["a", "a", "b"])));
                 let ownership =
                     Ownership { owner, prune: Vec::from_iter(prune), take_over: self.chance(50) };

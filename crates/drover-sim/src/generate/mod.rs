@@ -432,6 +432,9 @@ impl Dice {
             4 => Operation::Restart { service },
             5 if either => Operation::Freeze { service },
             5 => Operation::Thaw { service },
+            6 if self.chance(40) => {
+                Operation::Rename { to: parse(json!(format!("{service}-renamed"))), service }
+            }
             6 => Operation::Clear { service },
             7 => Operation::Scale { service, replicas: self.below(4), purge: false },
             8 => Operation::Fence { host, confirm: false },

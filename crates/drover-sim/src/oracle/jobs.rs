@@ -7,6 +7,7 @@ use drover_model::{
     word,
 };
 
+use crate::Fault;
 use crate::simulation::Simulation;
 
 type Write = [(Key, Option<Record>)];
@@ -242,7 +243,13 @@ pub fn awaited_steering(sim: &Simulation<'_>) -> Option<Operation> {
     let paused = stored_jobs(sim)
         .find(|job| job.paused)
         .map(|job| Operation::Steer { job: job.id, steering: Steering::Resume });
-    paused.or_else(|| {
+    // A job's time is by the wall clock, so it is rightly days away if that was set back.
+    let is_set_back = |fault: &Fault| matches!(fault, Fault::StepClock { days } if *days < 0);
+    let deferred = stored_jobs(sim)
+        .find(|job| job.state == JobState::Queued && job.options.at.is_some())
+        .filter(|_| sim.scenario.script.iter().any(|step| is_set_back(&step.fault)))
+        .map(|job| Operation::Steer { job: job.id, steering: Steering::Cancel });
+    paused.or(deferred).or_else(|| {
         sim.store.records.iter().find_map(|(key, (record, _))| match (key, record) {
             (_, Record::Head(head)) if head.queue != QueueState::Open => {
                 Some(Operation::Queue { state: QueueState::Open })

@@ -198,7 +198,8 @@ pub fn audit_grant(
         .map(|(record, _)| record)
         .chain(write.iter().filter_map(|entry| entry.1.as_ref()));
     let is_commanded = records.into_iter().any(|record| matches!(record, Record::Job(job) if job.state == JobState::Running && job.commands.is_some()));
-    let is_deleted = !sim.oracle.specs.services.contains_key(&id.service);
+    let first_name = grant.directives.original_name.as_ref().unwrap_or(&id.service);
+    let is_deleted = !sim.oracle.specs.services.contains_key(first_name);
     if (starts || (stops && !is_leaving && !is_deleted))
         && is_frozen
         && !is_commanded
@@ -212,7 +213,7 @@ pub fn audit_grant(
     let was_told = was_started_by_hand(sim) || sim.oracle.was_commanded;
     if starts
         && !was_told
-        && always(sim, &id.service, |service| service.orchestrate == Orchestrate::No)
+        && always(sim, first_name, |service| service.orchestrate == Orchestrate::No)
     {
         sim.violate(
             "`orchestrate: no` starts nothing unasked",

@@ -5,7 +5,8 @@ use std::time::Duration;
 use drover_core::Inspector;
 use drover_core::protocol::{Key, Record};
 use drover_model::{
-    HostState, InstanceStatus, Part, ReasonCode, Service, ServiceName, State, Topology,
+    HostState, InstanceStatus, Operation, OperationKind, Part, ReasonCode, Service, ServiceName,
+    State, Topology,
 };
 
 use super::{allows, jobs, life, overlap, placement, revisions, writes};
@@ -83,6 +84,19 @@ fn unfinished(sim: &mut Simulation<'_>) -> Option<String> {
     else {
         return Some("there is no leader".into());
     };
+    // A service that was renamed gets back the name by which the checks know it.
+    let mut names =
+        cluster.specs().renamed.iter().map(|(old, new)| (sim.oracle.known_as(old), new));
+    if let Some((to, service)) = names.find(|(known, new)| known != new) {
+        let command = Operation::Rename { service: service.clone(), to: to.clone() };
+        let what = format!("it waits for {command:?}");
+        if jobs::stored_jobs(sim)
+            .all(|job| job.state.has_ended() || job.operation != OperationKind::ServiceRename)
+        {
+            operator::command(sim, command);
+        }
+        return Some(what);
+    }
     if let Some(id) = writes::lost_spec(sim, cluster.specs()) {
         return Some(format!("{id} is not as the stored commands left it"));
     }

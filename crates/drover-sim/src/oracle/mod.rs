@@ -113,6 +113,11 @@ impl Oracle {
         self.began.get_or_insert(now);
     }
 
+    /// The checks know a service by the name that it had when the run began.
+    pub fn known_as<'a>(&'a self, on_hosts: &'a ServiceName) -> &'a ServiceName {
+        self.history[0].current_name(on_hosts)
+    }
+
     fn forget(&mut self, id: &SpecId) {
         self.specs.remove(id);
         self.owners.remove(id);

@@ -2,8 +2,8 @@
 
 use drover_core::protocol::{Fence, Grant, Instance, Key, OffProof, Record};
 use drover_model::{
-    Bookkeeping, EventKind, Job, JobId, JobState, Operation, OperationKind, Replicas, Request,
-    Spec, SpecId, Stage, Step,
+    Bookkeeping, EventKind, InstanceId, Job, JobId, JobState, Operation, OperationKind, Replicas,
+    Request, Spec, SpecId, Stage, Step,
 };
 
 use super::{fencing, jobs, life, overlap, paths, placement, replicas, revisions};
@@ -23,7 +23,8 @@ pub fn audit_write(sim: &mut Simulation<'_>, write: &[(Key, Option<Record>)]) {
         if let (Key::Instance(id), None, Some(_)) = (key, record, sim.oracle.settled) {
             sim.violate("nothing moves once all is well", format!("{id} is removed"));
         }
-        match (key, record, sim.store.get(key).cloned()) {
+        match (key, record, sim.store.get(key).or_else(|| before_rename(sim, key, write)).cloned())
+        {
             // A restored counter is raised by the first change, which may be staged before.
             (_, Some(Record::Head(new)), Some(Record::Head(old))) if new.epoch == old.epoch => {}
             (_, Some(Record::Head(head)), _) if head.epoch < issued => {
@@ -89,6 +90,24 @@ pub fn audit_write(sim: &mut Simulation<'_>, write: &[(Key, Option<Record>)]) {
             _ => {}
         }
     }
+}
+
+/// The record that the instance had under its service's other name, if this write renames that.
+fn before_rename<'a>(
+    sim: &'a Simulation<'_>,
+    key: &Key,
+    write: &[(Key, Option<Record>)],
+) -> Option<&'a Record> {
+    let Key::Instance(id) = key else { return None };
+    let jobs = write.iter().filter_map(|(_, record)| match record {
+        Some(Record::Job(job)) => Some(job),
+        _ => None,
+    });
+    let from = jobs.flat_map(|job| &job.steps).find_map(|step| match step {
+        Step::Rename { from, to } if *to == id.service => Some(from.clone()),
+        _ => None,
+    })?;
+    sim.store.get(&Key::Instance(InstanceId { service: from, ..id.clone() }))
 }
 
 fn is_an_account(sim: &Simulation<'_>, new: &Instance, old: Option<&Record>) -> bool {

@@ -129,7 +129,13 @@ fn each_route_admits_only_its_roles_and_shows_no_secret() {
             "/healthz",
             "/readyz",
             "/v1/apply",
+            "/v1/exec",
+            "/v1/exec/input",
+            "/v1/exec/output",
             "/v1/jobs",
+            "/v1/oidc",
+            "/v1/oidc/begin",
+            "/v1/oidc/finish",
             "/v1/openapi.json",
             "/v1/ui/link",
             "/v1/ui/session",
@@ -186,11 +192,18 @@ fn a_role_reaches_only_its_namespace_and_its_operations() {
         (visit, "----"),
         (procedure_step, "----"),
     ] {
+        // A viewer's dry run of an apply is answered, and says that it could not be applied.
+        let is_refused =
+            |(status, text): (u16, String)| status == 403 || text.contains(r#""forbidden":"#);
         let admitted = tokens
             .iter()
-            .map(|token| if web.submit(token, operation).0 == 403 { "-" } else { &token[4..5] });
+            .map(|token| if is_refused(web.submit(token, operation)) { "-" } else { &token[4..5] });
         assert_eq!(admitted.collect::<String>(), wanted, "{operation}");
     }
+    let apply = r#"{"key": "k", "operation": {"apply": {"specs": [{"kind": "Service", "name": "shop/new"}]}}}"#;
+    assert_eq!(web.send(&tokens[0], "POST /v1/jobs", "", apply).0, 403);
+    let foreign = r#"{"apply": {"specs": [{"kind": "Service", "name": "bank/vault"}]}}"#;
+    assert_eq!(web.submit(&tokens[2], foreign).0, 403);
     for list in [
         "status",
         "overview",

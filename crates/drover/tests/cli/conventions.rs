@@ -28,13 +28,14 @@ fn every_command_and_flag_has_help() {
             }
             let (name, help) = entry.split_once("  ").unwrap_or((&entry, ""));
             assert!(help.trim().starts_with(|c| c != '['), "`{command} {name}` has no help");
-            if heading == "Commands:" && name != "help" {
+            let is_top = command.is_empty() && heading != "Options:";
+            if (is_top || heading == "Commands:") && name != "help" {
                 commands.push(format!("{command} {name}"));
                 seen += 1;
             }
         }
     }
-    assert!(seen > 25, "only {seen} commands were found");
+    assert!(seen > 100, "only {seen} commands were found");
 }
 
 #[test]

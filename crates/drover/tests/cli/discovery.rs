@@ -30,3 +30,17 @@ fn a_template_follows_its_endpoints_and_each_has_the_port_of_its_own_revision() 
     let ports = listed["endpoints"].as_array().unwrap().iter().map(|endpoint| &endpoint["port"]);
     assert_eq!(Vec::from_iter(ports), [8080; 2]);
 }
+
+#[test]
+fn a_configs_data_gets_the_address_only_as_a_template() {
+    let site = Site::new();
+    let h1 = site.found("");
+    let file = |name: &str, keys: &str| {
+        format!("{{path: {:?}, content: {{config: c/text}}, {keys}}}", site.path(name))
+    };
+    let files = format!("  files: [{}, {}]", file("plain", ""), file("filled", "template: true"));
+    let config = "{kind: Config, name: c, data: {text: 'at {{ address }}'}}";
+    h1.apply(&format!("{config}\n{}{files}", site.service("db", "")));
+    assert_eq!(site.read("plain"), "at {{ address }}");
+    assert_eq!(site.read("filled"), format!("at {}", site.address(1)));
+}

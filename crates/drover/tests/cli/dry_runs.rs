@@ -59,7 +59,7 @@ service.provision    provision new
 service.abort        abort slow
 service.purge        purge new --yes
 service.reseed       reseed pair --host h2 --yes
-spec.delete          delete web box pair --yes
+spec.delete          delete web crate pair --yes
 cluster.freeze       pause
 cluster.thaw         resume
 host.freeze          host freeze h2

@@ -46,6 +46,7 @@ fn status_says_who_froze_a_host_why_and_until_when() {
     let h1 = site.found("");
     h1.ok("host freeze h1 --why cables --for 1h");
     tells(&h1.ok("status"), &["host h1 is frozen by ", "@h1 until 2", ": cables"]);
+    tells(&h1.ok("host ls"), &["h1", "up (frozen)"]);
 }
 
 #[test]

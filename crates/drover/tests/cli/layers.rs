@@ -7,7 +7,7 @@ const PURE: usize = 5;
 /// The libraries that those may use.
 const PURE_LIBRARIES: &str = "derive_more encoding_rs glob granit-parser imbl ipnet jiff minijinja \
     oorandom regex-lite roxmltree rustc-hash schemars serde serde_json shlex smallvec smol_str strsim \
-    wide";
+    wide similar";
 const IMPURE: &str = "fs:: File::open File::create std::io std::env std::process TcpStream \
     TcpListener UdpSocket ToSocketAddrs Instant:: SystemTime ::now() sleep( print! println! \
     glob::glob .exists() .is_dir() .is_file()";

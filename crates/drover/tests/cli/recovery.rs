@@ -41,7 +41,13 @@ fn a_failed_start_is_undone_and_its_stderr_is_shown_as_text() {
     assert_eq!(site.journal(), ["start db@h1", "stop db@h1"]);
     tells(&h1.ok("why db"), &["db is failed", "exited with code 7", "| disk on fire \\u{1b}[2J"]);
     tells(&h1.ok("logs db"), &["disk on fire \\u{1b}[2J"]);
-    let exact = h1.json("logs db")[0]["line"].clone();
+    let lines = h1.json("logs db");
+    let exact = &lines
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|line| line["resource"] == "broken")
+        .unwrap()["line"];
     assert_eq!(exact, "disk on fire \x1b[2J\x1b]0;title\x07\x7f");
 
     let job = h1.json("job ls").as_array().unwrap().last().unwrap()["id"].clone();
@@ -77,4 +83,36 @@ fn a_lost_host_without_a_fence_agent_blocks_until_confirmed_off() {
     tells(&h1.feed(0, "host fence h2 --confirm", "yes\n"), &["Is h2 really off?"]);
     h1.ok("wait db --state up");
     assert_eq!(site.journal(), ["start db@h1"]);
+}
+
+#[test]
+fn common_mistakes_in_a_program_are_named() {
+    use std::os::unix::fs::PermissionsExt;
+    let site = Site::new();
+    let h1 = site.found("");
+    for (name, text, hint) in [
+        ("windows", "#!/bin/sh\r\nsleep 600\r\n", "Windows line ends"),
+        ("foreign", "#!/opt/none/perl -w\n", "its interpreter /opt/none/perl is missing"),
+        ("forking", "#!/bin/sh\nsleep 600 &\n", "goes into the background needs a `script`"),
+    ] {
+        site.write(name, text);
+        let path = site.path(name);
+        std::fs::set_permissions(&path, PermissionsExt::from_mode(0o755)).unwrap();
+        let resource = format!("{{name: r, process: {{command: [{path:?}]}}, restarts: 0}}");
+        site.write("s.yaml", &format!("{{kind: Service, name: {name}, resources: [{resource}]}}"));
+        h1.detach("apply -f s.yaml");
+        until(hint, || h1.ok(&format!("why {name}")).contains(hint));
+    }
+}
+
+#[test]
+fn a_check_that_passes_leaves_no_child() {
+    let site = Site::new();
+    let h1 = site.found("");
+    let check = site.script("check", "sleep 600 & [ -e first.pid ] || echo $! >first.pid");
+    h1.apply(&format!(
+        "{{kind: Service, name: db, resources: [{{name: r, process: {{command: [sleep, 1h]}}, check: {{exec: {check}}}}}]}}"
+    ));
+    assert_ne!(site.read("first.pid"), "");
+    until("the child has gone", || site.pid("first").is_none());
 }

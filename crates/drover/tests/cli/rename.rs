@@ -34,3 +34,22 @@ fn a_renamed_service_runs_on_with_its_dependents_its_logs_and_its_history() {
     h1.ok("stop db --yes");
     assert_eq!(site.pid("db@h1"), None);
 }
+
+#[test]
+fn a_service_that_has_just_changed_can_be_renamed_and_still_rolled_back() {
+    let site = Site::new();
+    let h1 = site.found("");
+    for version in ["one", "two"] {
+        let env = format!("process: {{env: {{VERSION: {version}}}, ");
+        h1.apply(&site.service("db", "rollout: {healthy_for: 0s}").replace("process: {", &env));
+    }
+    let numbers = |name: &str| {
+        let all = h1.json(&format!("history {name}"));
+        Vec::from_iter(all.as_array().unwrap().iter().map(|revision| revision["number"].clone()))
+    };
+    let before = numbers("db");
+    h1.ok("rename db store --yes");
+    assert_eq!((before.len(), numbers("store")), (2, before));
+    h1.ok("rollback store --yes");
+    assert_eq!(h1.ok("exec store -- printenv VERSION"), "one\n");
+}

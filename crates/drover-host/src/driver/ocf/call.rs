@@ -118,7 +118,7 @@ pub fn call(
         let (meaning, severity) = meaning(code);
         let mut lines = failure.stderr.lines().rev();
         let reason = lines.find_map(|line| line.strip_prefix(REASON_PREFIX)).unwrap_or(meaning);
-        failure.summary = format!("{}: {reason}", failure.summary);
+        failure.summary = format!("{}: {}", failure.summary, with_safe_remedy(reason));
         failure.severity = severity;
     }
     let code = match &finished.ending {
@@ -129,6 +129,15 @@ pub fn call(
         _ => finished.code(),
     };
     Ok(Answer { code, failure, lacked_the_cluster: false, was_unanswered: false })
+}
+
+/// The `pgsql` agent advises removing its lock, which would start a copy that may have diverged.
+fn with_safe_remedy(reason: &str) -> &str {
+    if reason.contains("PGSQL.lock file to force start") {
+        "its data may have diverged, so copy it afresh from the primary"
+    } else {
+        reason
+    }
 }
 
 /// Reads the question that a shim wrote down, with secrets masked. On a full disk there may be

@@ -85,7 +85,7 @@ fn check_templates(resource: &Resource, list: At, report: &mut Report) {
             report.add(at.then(&"endpoints"), "the resource cannot take in a new file", help);
         }
         if let Value::Text(template) = &file.content
-            && !file.endpoints.is_empty()
+            && file.is_template()
             && let Err(why) = try_template(template, &file.endpoints)
         {
             report.add(at.then(&"content"), format!("the template fails at {why}"), TEMPLATE_HELP);
