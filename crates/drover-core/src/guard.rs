@@ -34,7 +34,7 @@ pub enum Input {
 pub enum Effect {
     Tell(LeaseStatuses),
     /// Keep links to these control hosts, or to none.
-    ProxyHeartbeats(Option<Roster>),
+    ProxyHeartbeats(Option<Box<Roster>>),
     Beat(Beat),
     Arm(Watchdog),
     Feed,
@@ -198,7 +198,7 @@ impl Guard {
         let grace = self.roster.settings.restart_grace();
         let proxy = away && !turn.reached(self.daemon_heard + grace);
         if std::mem::replace(&mut self.is_proxied, proxy) != proxy {
-            turn.emit(Effect::ProxyHeartbeats(proxy.then(|| self.roster.clone())));
+            turn.emit(Effect::ProxyHeartbeats(proxy.then(|| self.roster.clone().into())));
         }
         if !away {
             return;

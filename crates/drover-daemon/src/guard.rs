@@ -66,7 +66,7 @@ pub async fn run(state_dir: StateDir, supervised: bool) -> Result<(), Error> {
                     let tls = tls.clone();
                     let state_dir = state_dir.clone();
                     std::thread::spawn(move || tls.reload(&state_dir));
-                    links.follow(roster.as_ref());
+                    links.follow(roster.as_deref());
                 }
                 Effect::Beat(beat) => links.send(&Up::Beat(beat)),
                 Effect::Arm(watchdog) => {

@@ -445,7 +445,9 @@ fn run_guard(sim: &mut Simulation<'_>, host: Id, life: Option<Life>, input: Opti
             guard::Effect::Tell(cover) => {
                 tell_daemon(sim, host, Duration::ZERO, Input::Guard(cover))
             }
-            guard::Effect::ProxyHeartbeats(roster) => sim.machines[host].proxy_roster = roster,
+            guard::Effect::ProxyHeartbeats(roster) => {
+                sim.machines[host].proxy_roster = roster.map(|roster| *roster)
+            }
             guard::Effect::Beat(beat) => {
                 sim.reach("a guard beats for its daemon");
                 network::send_up(sim, host, Up::Beat(beat), true);

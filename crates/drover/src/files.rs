@@ -91,11 +91,13 @@ pub fn load_all(paths: &[PathBuf], vars: &Vars) -> Result<(Loaded, Documents), F
         .try_for_each(|path| expand(path, &mut found).map_err(|error| unreadable(path, error)))?;
     let sources = found.iter().map(|path| read(path).map_err(|error| unreadable(path, error)));
     let mut ceph = Documents::default();
-    let loaded = drover_model::load_with(
-        &sources.collect::<Result<Vec<_>, _>>()?,
-        &variables(vars)?,
-        &mut ceph,
-    )?;
+    let variables = variables(vars)?;
+    let sources = sources.collect::<Result<Vec<_>, _>>()?;
+    let loaded = drover_model::load_with(&sources, &variables, &mut ceph)?;
+    if let Some(name) = variables.unused() {
+        let error = bad(format!("no spec uses the variable {name}"));
+        return Err(error.help("check how that --var is spelt, or leave it out").into());
+    }
     // The two kinds cannot be stored in one atomic change.
     if !loaded.specs.is_empty() && !ceph.is_empty() {
         return Err(bad("Drover's specs and cephadm's are mixed")

@@ -47,10 +47,27 @@ pub fn seconds(seconds: f64) -> String {
     }
 }
 
+const LONGEST_CELL: usize = 140;
+
 /// Cuts a text at a word, so that it fits a line of a table.
 pub fn shortened(text: &str) -> String {
-    const LONGEST: usize = 140;
-    let start = &text[..text.floor_char_boundary(LONGEST)];
+    cut(text, LONGEST_CELL)
+}
+
+/// A long reason must not crowd out the remarks, which say what it does not.
+fn reason_with(reason: &str, remarks: &str) -> String {
+    if reason.is_empty() || remarks.is_empty() {
+        return shortened(&format!("{reason}{remarks}"));
+    }
+    let remarks = cut(remarks, LONGEST_CELL.saturating_sub(reason.len()).max(LONGEST_CELL / 3));
+    format!(
+        "{}; {remarks}",
+        cut(reason, LONGEST_CELL.saturating_sub(remarks.len()).max(LONGEST_CELL / 3))
+    )
+}
+
+fn cut(text: &str, longest: usize) -> String {
+    let start = &text[..text.floor_char_boundary(longest)];
     if start == text {
         text.into()
     } else {
@@ -167,20 +184,14 @@ pub fn status(status: &Status) -> String {
         };
         let remarks = remarks(&service.summary);
         let obstacles = service.failover.iter().flat_map(|readiness| &readiness.obstacles);
-        let why: Vec<_> = [&service.reason]
-            .into_iter()
-            .chain(&remarks)
-            .chain(obstacles)
-            .filter(|text| !text.is_empty())
-            .cloned()
-            .collect();
+        let remarks = Vec::from_iter(remarks.iter().chain(obstacles).map(String::as_str));
         [
             cell(&service.name),
             state,
             count,
             cell(whereabouts(service)),
             failover,
-            cell(shortened(&why.join("; "))),
+            cell(reason_with(&service.reason, &remarks.join("; "))),
         ]
     };
     if !services.is_empty() {

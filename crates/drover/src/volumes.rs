@@ -26,7 +26,7 @@ pub async fn volume(session: &Session, command: VolumeCommand) -> Result<(), Fai
             let action =
                 if remove { SnapshotAction::Remove } else { SnapshotAction::Take { size } };
             let id = SnapshotId { volume, instance, name };
-            change::change(session, Operation::Snapshot { id, action }, how).await
+            change::change(session, Operation::Snapshot { id, action }, *how).await
         }
     }
 }

@@ -16,7 +16,7 @@ fn blocks<'a>(page: &'a str, heading: &str, language: &'a str) -> Vec<&'a str> {
 fn follow(host: &Host, page: &str, heading: &str) {
     let block = blocks(page, heading, "sh\n").pop().unwrap().replace("\\\n", "");
     for line in block.lines() {
-        let run = || host.try_run(&format!("cd /root; yes | {line}"));
+        let run = || host.try_run(&format!("cd /root; {line}"));
         if line.starts_with("curl") {
             let wanted = line.split_once("# ").map_or("version", |(_, comment)| comment);
             wait_until(line, || run().stdout.contains(wanted));

@@ -247,6 +247,7 @@ impl Revised {
         };
         plan.changes = self.changes.values().cloned().collect();
         owners::describe(snapshot.state, &self.owners, &mut plan.changes);
+        plan.changes.extend(super::delete::deferred(&plan.steps));
         // Only the plan's copy of the effects and fields is read from here on.
         self.changes
             .values_mut()

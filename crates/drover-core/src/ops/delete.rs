@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use drover_model::{Authorship, Error, Operation, Resource, Spec, SpecId, Step, Value};
+use drover_model::{
+    Authorship, Change, ChangeKind, Error, Operation, Resource, Spec, SpecId, Step, Value,
+};
 
 use super::apply::Revised;
 use super::edit::Edit;
@@ -17,6 +19,15 @@ pub fn plan(snapshot: Snapshot<'_>, mut edit: Edit, by: Authorship) -> Result<Pl
         edit.then.push(Step::Submit { operation: Operation::Delete { specs: later }.into() });
     }
     Revised::plan(snapshot, edit, by)
+}
+
+/// The deletions that `plan` has put off until the services have stopped.
+pub(super) fn deferred(steps: &[Step]) -> impl Iterator<Item = Change> {
+    let specs = steps.iter().flat_map(|step| match step {
+        Step::Submit { operation } if let Operation::Delete { specs } = &**operation => &specs[..],
+        _ => &[],
+    });
+    specs.map(|id| Change::new(id.clone(), ChangeKind::Delete))
 }
 
 /// The secrets and configs that only the running instances of the deleted or changed services use.

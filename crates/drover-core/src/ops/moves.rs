@@ -277,7 +277,14 @@ pub fn hand_over(snapshot: Snapshot<'_>, host: &HostName) -> Result<Plan, Error>
         let moves =
             availability::has_other_host(&ServiceContext::of(snapshot, &id.service), id, host);
         let effect = if moves { format!("move from {host}") } else { format!("stop on {host}") };
-        changes.entry(&id.service).or_insert_with(Vec::new).push(effect);
+        let state = snapshot.state;
+        let is_primary = state.primary_of(&id.service).is_some_and(|grant| grant.host == *host);
+        let has_replica = state.grants_of(&id.service).any(|(_, grant)| grant.host != *host);
+        let switch = (is_primary && has_replica).then(|| "the primary switches over".to_owned());
+        changes
+            .entry(&id.service)
+            .or_insert_with(Vec::new)
+            .extend(switch.into_iter().chain([effect]));
     }
     let boot = snapshot.detector.boot(host).or(snapshot.state.members[host].boot.as_ref()).cloned();
     let change = |(service, effects): (&ServiceName, _)| Change {

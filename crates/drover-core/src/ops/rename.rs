@@ -6,8 +6,8 @@
 use std::collections::BTreeSet;
 
 use drover_model::{
-    Change, ChangeKind, Error, InstanceId, Scope, Service, ServiceName, Spec, SpecId, Specs, Step,
-    listed,
+    Change, ChangeKind, Error, Incident, InstanceId, JobState, Scope, Service, ServiceName, Spec,
+    SpecId, Specs, Step, listed,
 };
 
 use super::edit::describe;
@@ -94,7 +94,7 @@ pub(super) fn keep_names_on_hosts_apart(state: &ClusterState, put: &[Spec]) -> R
             (format!("an earlier {name} has yet to stop"), "try again when it has".into())
         } else if let Some((holder, own)) = holder {
             (
-                format!("{own} was renamed to {holder}, and the hosts still know that as {own}"),
+                format!("{own} was renamed to {holder}, which keeps its files under the old name"),
                 "change its name in the files too".into(),
             )
         } else if on_hosts != name && is_in_use {
@@ -114,9 +114,26 @@ pub(super) fn keep_names_on_hosts_apart(state: &ClusterState, put: &[Spec]) -> R
 
 pub fn plan(snapshot: Snapshot<'_>, from: &ServiceName, to: &ServiceName) -> Result<Plan, Error> {
     let put = rewritten(snapshot, from, to)?;
+    let waiting = snapshot.state.jobs.all().find(|job| {
+        job.state == JobState::Queued
+            && job.options.is_deferred()
+            && job.objects.contains(&from.into())
+    });
+    if let Some(job) = waiting {
+        return Err(refused(format!(
+            "{} waits for its time, and would not find {from}",
+            job.title()
+        ))
+        .help(format!(
+            "nothing was changed; run `drover job cancel {}`, and ask for it again afterwards",
+            job.id
+        )));
+    }
+    let original = find_service(snapshot, from)?.renamed(to).original_name;
+    let hint = original.map(|name| format!("its file needs `original_name: {name}`"));
     let own = Change {
         keys: vec!["name".into()],
-        effects: vec![format!("becomes {to}, and runs on")],
+        effects: [format!("becomes {to}"), "runs on".into()].into_iter().chain(hint).collect(),
         ..Change::new(from.into(), ChangeKind::Update)
     };
     let others = put[1..].iter().map(|spec| describe(snapshot.state.specs.get(&spec.id()), spec));
@@ -128,7 +145,7 @@ pub fn plan(snapshot: Snapshot<'_>, from: &ServiceName, to: &ServiceName) -> Res
     })
 }
 
-/// Moves the specs, the history and every record of the service. The transaction must be empty.
+/// Moves the specs, the history, the incidents and every record of the service. The transaction must be empty.
 pub fn write(
     snapshot: Snapshot<'_>,
     from: &ServiceName,
@@ -154,6 +171,9 @@ pub fn write(
     ) {
         txn.put(Key::Chunk(txn.head.chunks.end), Record::Chunk(chunk));
         txn.head.chunks.end += 1;
+    }
+    for incident in state.incidents.all().filter(|incident| incident.service == *from) {
+        txn.put_incident(Some(incident.id), Incident { service: to.clone(), ..incident.clone() });
     }
     let renamed = |id: &InstanceId| InstanceId { service: to.clone(), ..id.clone() };
     let mut shift = |old: Key, new: Key, record: Record| {

@@ -155,7 +155,7 @@ pub enum Reason {
         "{_0} is away, and it does not fail over by itself; `drover start` would start it elsewhere"
     )]
     LeftBehind(HostName),
-    #[display("{_0} is away; this instance returns with it")]
+    #[display("{_0} is away; this instance returns with it, unless it is replaced first")]
     HostAway(HostName),
     #[display("looking for copies that already run on {}", listed(_0))]
     Probing(Vec<HostName>),

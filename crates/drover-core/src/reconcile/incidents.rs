@@ -1,6 +1,7 @@
 //! Records an incident when a fault keeps a service from being whole, and ends it when that is over.
 //!
-//! Invariant: a service has at most one open incident, and one that is over is never changed.
+//! Invariant: a service has at most one open incident, and one that is over changes only its
+//! service's name.
 //!
 //! Phases pass quickly, and a write for each would slow the recovery. So they gather in memory, and
 //! are stored when the service goes down, serves again, must wait or is whole.
@@ -108,7 +109,9 @@ impl Incidents {
         };
         let known =
             self.working.remove(name).or_else(|| stored.filter(|stored| !stored.over).cloned());
-        let known = known.filter(|incident| !(incident.over && is_stored(incident)));
+        // A rename has taken the stored one along, and it goes on under the new name.
+        let is_gone = context.spec.is_none() && stored.is_none();
+        let known = known.filter(|incident| !(is_gone || (incident.over && is_stored(incident))));
         let Some(mut incident) = known.or_else(|| self.open(context, survey, txn.wall)) else {
             return;
         };

@@ -21,8 +21,9 @@ impl IncidentLog {
                 self.latest.insert(service.clone(), id);
             }
         }
-        let is_deleted = incident.is_none();
-        if let Some(old) = self.all.set(id, incident).filter(|_| is_deleted)
+        let service = incident.as_ref().map(|incident| incident.service.clone());
+        if let Some(old) = self.all.set(id, incident)
+            && Some(&old.service) != service.as_ref()
             && self.latest.get(&old.service) == Some(&id)
         {
             self.latest.remove(&old.service);

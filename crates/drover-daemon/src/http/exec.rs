@@ -75,11 +75,9 @@ fn choose(asked: &ExecRequest, checks: Vec<(Task, u32)>) -> Result<Task, Error> 
             format!("{} does not run on {}", asked.service.instance(asked.number), asked.host);
         return Err(ErrorKind::Refused.because(why).help("`drover ps` shows where it does"));
     };
-    asked
-        .resource
-        .as_ref()
-        .map_or(Ok(tasks.iter().rfind(has_program).unwrap_or(last)), named)
-        .cloned()
+    let programs = tasks.iter().filter(has_program);
+    let usual = programs.max_by_key(|task| !matches!(task.resource.driver, Driver::Task(_)));
+    asked.resource.as_ref().map_or(Ok(usual.unwrap_or(last)), named).cloned()
 }
 
 pub async fn start(request: RequestContext, body: Body) -> Reply {

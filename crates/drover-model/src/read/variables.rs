@@ -4,6 +4,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::file::File;
 use super::tree::{Budget, Content, Entry, Node, Position, Problem, Weight};
@@ -15,7 +16,11 @@ pub(super) const OPENING: &str = "${var.";
 const NAME_RULE: &str = "a variable's name has letters, digits, `_` and `-`";
 
 #[derive(Default)]
-pub struct Variables(BTreeMap<String, Node<'static>>);
+pub struct Variables {
+    values: BTreeMap<String, Node<'static>>,
+    /// The names that were assigned one by one, each with whether a spec has used it.
+    assigned: BTreeMap<String, AtomicBool>,
+}
 
 /// Makes text read back as it is, although it looks like a variable.
 pub fn escape_variables(text: &str) -> String {
@@ -30,8 +35,20 @@ impl Variables {
             return Err(NAME_RULE.into());
         }
         let content = Content::Quoted(text.to_owned().into());
-        self.0.insert(name.to_owned(), Node { at: Position::START, content });
+        self.values.insert(name.to_owned(), Node { at: Position::START, content });
+        self.assigned.insert(name.to_owned(), false.into());
         Ok(())
+    }
+
+    /// A name that was assigned and that no spec has used. It is probably misspelt.
+    pub fn unused(&self) -> Option<&str> {
+        let unused = self.assigned.iter().find(|(_, is_used)| !is_used.load(Ordering::Relaxed));
+        unused.map(|(name, _)| name.as_str())
+    }
+
+    fn get(&self, name: &str) -> Option<&Node<'static>> {
+        self.assigned.get(name).inspect(|is_used| is_used.store(true, Ordering::Relaxed));
+        self.values.get(name)
     }
 
     /// Takes a mapping of names to values. Errors show no line of it, as it may hold secrets.
@@ -61,12 +78,17 @@ impl Variables {
             if !is_name(key) {
                 return Err(Problem::new(*at, "this cannot name a variable", NAME_RULE));
             }
+            // It would be taken for null, and its key would silently get its default.
+            if matches!(value.content, Content::Empty) {
+                let help = "write one after the colon, or `\"\"` for an empty text";
+                return Err(Problem::new(*at, format!("{} has no value", quoted(key)), help));
+            }
             let value = copy(value, *at, 0, &mut Budget::default())?;
             if own.insert(key.to_string(), value).is_some() {
                 return Err(Problem::new(*at, format!("{} is set twice", quoted(key)), "keep one"));
             }
         }
-        self.0.extend(own);
+        self.values.extend(own);
         Ok(())
     }
 }
@@ -144,7 +166,7 @@ impl<'a> Filler<'a> {
         let at = node.at;
         let name = node.text().and_then(|text| text.strip_prefix(OPENING)?.strip_suffix('}'));
         let content = match &node.content {
-            _ if let Some(value) = name.and_then(|name| self.variables.0.get(name)) => {
+            _ if let Some(value) = name.and_then(|name| self.variables.get(name)) => {
                 return copy(value, at, depth, &mut self.budget);
             }
             Content::Plain(text) | Content::Quoted(text) if text.contains(OPENING) => {
@@ -196,8 +218,8 @@ impl<'a> Filler<'a> {
             let help = format!("{NAME_RULE}; write `$${{var.` to mean those very characters");
             return Err(Problem::new(at, "`${var.` is not followed by a name and `}`", help));
         };
-        let Some(value) = self.variables.0.get(name) else {
-            let help = suggest(name, self.variables.0.keys().map(String::as_str)).map_or_else(
+        let Some(value) = self.variables.get(name) else {
+            let help = suggest(name, self.variables.values.keys().map(String::as_str)).map_or_else(
                 || "set it with `--var NAME=VALUE`, or in a file given to `--var-file`".into(),
                 did_you_mean,
             );

@@ -40,7 +40,7 @@ pub struct ExecArgs {
     /// In the instance on this host
     #[arg(long)]
     pub host: Option<HostName>,
-    /// As this resource [default: the last that has a program or a container]
+    /// As this resource [default: the last process, script or container, or else the last task]
     #[arg(long, value_name = "NAME")]
     pub resource: Option<ResourceName>,
     /// The program and its arguments

@@ -140,7 +140,7 @@ pub enum VolumeCommand {
         #[arg(long)]
         remove: bool,
         #[command(flatten)]
-        how: How,
+        how: Box<How>,
     },
     /// List the snapshots, with the host that holds each
     Snapshots,

@@ -39,6 +39,9 @@ fn scripts_are_seeded_switched_over_and_not_promoted_empty() {
     h1.ok("move pair --to h2 --yes");
     assert!(site.path("primary-h2").exists() && !site.path("primary-h1").exists());
     assert_eq!([site.read("data-h1"), site.read("data-h2")], ["3\n"; 2]);
+    for line in ["restart pair", "host maintenance enter h2"] {
+        tells(&h1.ok(&format!("{line} --dry-run")), &["the primary switches over"]);
+    }
     tells(&h1.exits(3, "reseed pair --host h2 --yes"), &["h2 has the primary"]);
     h1.ok("reseed pair --host h1 --yes");
     assert_eq!(site.take("seeds"), ["h1 from h2"]);

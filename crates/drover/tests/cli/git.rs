@@ -47,6 +47,10 @@ fn a_variable_is_set_or_an_error_and_its_value_stays_text() {
     let h1 = site.found("");
     site.write("c.yaml", "kind: Config\nname: c\ndata:\n  a: x ${var.text} $${var.b} ${HOME}\n");
     tells(&h1.exits(2, "apply -f c.yaml --var txet=1"), &["c.yaml:4", "`text` is not set", "txet"]);
+    tells(&h1.exits(2, "apply -f c.yaml --var text=1 --var txet=2"), &["no spec uses", "txet"]);
+    site.write("blank.yaml", "other: 1\ntext:\n");
+    let blank = h1.exits(2, "apply -f c.yaml --var-file blank.yaml");
+    tells(&blank, &["blank.yaml:2", "`text` has no value"]);
     h1.exits(2, "export config/c");
 
     site.write("values.yaml", "text: \"1\\n---\\nkind: Service\\nname: evil\"\n");
@@ -106,4 +110,20 @@ fn no_plan_or_list_tells_of_a_secrets_value() {
         web.submit(&token, &format!(r#"{{"apply": {{"specs": {specs}}}}}"#))
     });
     assert_eq!((right.0, &right.1), (200, &wrong.1));
+}
+
+#[test]
+fn a_plan_lists_a_secret_that_is_pruned_after_its_service() {
+    let site = Site::new();
+    let h1 = site.found("");
+    let db = site.service("db", "").replace("process: {", "process: {env: {A: {secret: s/a}}, ");
+    let kept = "{kind: Config, name: kept, data: {a: b}}";
+    let all = format!("{kept}\n---\n{{kind: Secret, name: s, data: {{a: b}}}}\n{db}");
+    h1.feed(0, "apply -f - --owner shop", &all);
+    tells(&h1.feed(0, "plan -f - --owner shop --prune", kept), &["- service/db", "- secret/s"]);
+    h1.feed(0, "apply -f - --owner shop --prune --yes", kept);
+    assert!(
+        !h1.ok("secret ls").contains("db")
+            && h1.feed(0, "plan -f - --owner shop --prune --exit-code", kept).contains("Nothing")
+    );
 }

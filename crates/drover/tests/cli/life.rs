@@ -97,7 +97,7 @@ fn a_failure_runs_the_reboot_command_only_if_the_service_can_leave() {
     ));
 
     signal(site.pid("db@h2").unwrap(), rustix::process::Signal::KILL);
-    until("the failure shows", || host.ok("why db").contains("check failed on h2"));
+    until("the failure shows", || host.ok("status").contains("check failed on h2"));
     assert_eq!(service(&host.status(), "db")["state"], "failed");
     assert!(!site.path("rebooted").exists());
 

@@ -53,3 +53,23 @@ fn a_service_that_has_just_changed_can_be_renamed_and_still_rolled_back() {
     h1.ok("rollback store --yes");
     assert_eq!(h1.ok("exec store -- printenv VERSION"), "one\n");
 }
+
+#[test]
+fn an_open_incident_goes_along_and_a_job_that_waits_is_not_orphaned() {
+    let site = Site::new();
+    let h1 = site.found("");
+    let start = site.script("start", "test -e mended && exec sleep 600");
+    let spec = format!(
+        "{{kind: Service, name: db, resources: [{{name: r, process: {{command: {start}}}}}]}}"
+    );
+    h1.feed(1, "apply -f -", &spec);
+    let job = h1.json("stop db --yes --at 1d")["job"]["id"].as_str().unwrap().to_owned();
+    tells(&h1.exits(3, "rename db store --yes"), &[&format!("drover job cancel {job}")]);
+    h1.ok(&format!("job cancel {job}"));
+
+    h1.ok("rename db store --yes");
+    site.write("mended", "");
+    h1.ok("start store");
+    until("it is over", || h1.json("incidents store")[0]["outcome"] == "recovered");
+    assert_eq!(h1.json("incidents").as_array().unwrap().len(), 1);
+}
