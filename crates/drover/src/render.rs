@@ -59,11 +59,8 @@ fn reason_with(reason: &str, remarks: &str) -> String {
     if reason.is_empty() || remarks.is_empty() {
         return shortened(&format!("{reason}{remarks}"));
     }
-    let remarks = cut(remarks, LONGEST_CELL.saturating_sub(reason.len()).max(LONGEST_CELL / 3));
-    format!(
-        "{}; {remarks}",
-        cut(reason, LONGEST_CELL.saturating_sub(remarks.len()).max(LONGEST_CELL / 3))
-    )
+    let room = LONGEST_CELL.saturating_sub(reason.len()).max(LONGEST_CELL / 3);
+    format!("{}; {}", shortened(reason), cut(remarks, room))
 }
 
 fn cut(text: &str, longest: usize) -> String {

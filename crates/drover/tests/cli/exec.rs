@@ -122,7 +122,8 @@ fn logs_go_by_time_and_reach_back_to_earlier_hosts() {
     ));
     // A line's time is when the daemon saw the log grow, so the first must have been seen.
     std::thread::sleep(std::time::Duration::from_secs(2));
-    let between = jiff::Timestamp::now();
+    // The clock that stamps files lags a little.
+    let between = jiff::Timestamp::now() - jiff::SignedDuration::from_millis(500);
     site.write("go", "");
     until("it has printed", || h1.ok("logs t").contains("second"));
     let lines = h1.json(&format!("logs t --since {between}"));
