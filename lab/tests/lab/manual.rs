@@ -16,7 +16,7 @@ fn blocks<'a>(page: &'a str, heading: &str, language: &'a str) -> Vec<&'a str> {
 fn follow(host: &Host, page: &str, heading: &str) {
     let block = blocks(page, heading, "sh\n").pop().unwrap().replace("\\\n", "");
     for line in block.lines() {
-        let run = || host.try_run(&format!("cd /root; {line}"));
+        let run = || host.try_run(&format!("cd /run; {line}"));
         if line.starts_with("curl") {
             let wanted = line.split_once("# ").map_or("version", |(_, comment)| comment);
             wait_until(line, || run().stdout.contains(wanted));
@@ -46,7 +46,7 @@ lab_test!(a_database_and_a_web_tier_run_change_and_fail_over, 5, |lab| {
     assert_eq!(psql(cluster.settle_copies("db").0, "table kept"), "7");
 
     let example = include_str!("../../../examples/web.yaml");
-    h1.run(&format!("mkdir /root/examples; cat >/root/examples/web.yaml <<'END'\n{example}END"));
+    h1.run(&format!("mkdir /run/examples; cat >/run/examples/web.yaml <<'END'\n{example}END"));
     for heading in ["Start it", "Upgrade it", "Fail it over"] {
         follow(h1, WEB, heading);
     }
