@@ -77,13 +77,36 @@ fn stray_key(value: &Json, path: &str) -> Option<String> {
     }
 }
 
+/// Why rights cannot be granted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RightsFlaw {
+    NoRole,
+    CanBecomeRoot,
+    UnfitUser,
+}
+
+impl RightsFlaw {
+    /// `root_option` is how the user would ask for root: a flag or a key.
+    pub fn describe(self, root_option: &str) -> String {
+        match self {
+            Self::NoRole => "it needs a role".into(),
+            Self::CanBecomeRoot => {
+                format!(
+                    "an admin of `drover` or `ceph` can become root, and so needs {root_option}"
+                )
+            }
+            Self::UnfitUser => "name an account other than root, by its name alone".into(),
+        }
+    }
+}
+
 impl Rights {
     pub fn everything() -> Self {
         Self { cluster: Some(Access::Admin), ..Self::default() }
     }
 
     /// Why these rights cannot be given out, if they cannot.
-    pub fn flaw(&self) -> Option<&'static str> {
+    pub fn flaw(&self) -> Option<RightsFlaw> {
         let is_reserved = |(namespace, role): (&Namespace, &Access)| {
             *role == Access::Admin && RESERVED.contains(&namespace.as_str())
         };
@@ -91,11 +114,11 @@ impl Rights {
             user == "root" || !user.starts_with(char::is_alphabetic) || user.contains([':', '{'])
         };
         if self.cluster.is_none() && self.namespaces.is_empty() {
-            Some("it needs a role")
+            Some(RightsFlaw::NoRole)
         } else if !self.root && self.namespaces.iter().any(is_reserved) {
-            Some("an admin of `drover` or `ceph` can become root, and so needs `root`")
+            Some(RightsFlaw::CanBecomeRoot)
         } else if self.user.as_deref().is_some_and(is_unfit) {
-            Some("name an account other than root, by its name alone")
+            Some(RightsFlaw::UnfitUser)
         } else {
             None
         }

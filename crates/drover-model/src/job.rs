@@ -239,6 +239,11 @@ impl Job {
         step.filter(|step| self.stage == Stage::Working || is_pre_hook(step))
     }
 
+    /// Whether the job is queued for a time or a maintenance window.
+    pub fn waits_for_its_time(&self) -> bool {
+        self.state == JobState::Queued && self.options.is_deferred()
+    }
+
     /// Whether the job has its locks, and needs a plan to go on.
     pub fn awaits_plan(&self) -> bool {
         (self.state, self.ending) == (JobState::Running, None)

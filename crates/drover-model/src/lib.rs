@@ -106,7 +106,7 @@ pub use step::*;
 pub use submission::*;
 pub use validate::ValidationError;
 
-pub use access::{Access, Rights};
+pub use access::{Access, Rights, RightsFlaw};
 pub use host_task::*;
 pub use incident::*;
 pub use schema::{Time, spec_schema};

@@ -85,7 +85,11 @@ impl Oidc {
         }
         for (group, rights) in &self.groups {
             if let Some(flaw) = rights.flaw() {
-                report.add(at.then(group), flaw, "see `drover explain cluster.oidc.groups`");
+                report.add(
+                    at.then(group),
+                    flaw.describe("`root`"),
+                    "see `drover explain cluster.oidc.groups`",
+                );
             }
         }
     }

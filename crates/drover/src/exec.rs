@@ -24,10 +24,7 @@ const CHUNK: usize = 64 << 10;
 const CHUNKS_AT_ONCE: usize = 8;
 
 async fn choose(session: &Session, args: &ExecArgs) -> Result<(HostName, u32), Error> {
-    let host = match &args.host {
-        Some(host) => fan_out::hosts_meant(session, vec![host.clone()]).await?.pop(),
-        None => None,
-    };
+    let host = fan_out::host_meant(session, args.host.as_ref()).await?;
     let status = service_status(session, &args.service).await?.value;
     let fitting = status.instances.into_iter().filter(|instance| {
         instance.epoch.is_some()

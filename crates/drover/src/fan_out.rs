@@ -23,6 +23,15 @@ pub async fn hosts_meant(session: &Session, named: Vec<HostName>) -> Result<Vec<
     named.iter().map(|host| all.find(host.as_str()).cloned()).collect()
 }
 
+/// The host that a flag names, which must exist.
+pub async fn host_meant(
+    session: &Session,
+    named: Option<&HostName>,
+) -> Result<Option<HostName>, Error> {
+    let Some(named) = named else { return Ok(None) };
+    Ok(hosts_meant(session, vec![named.clone()]).await?.pop())
+}
+
 pub async fn fan_out<T: DeserializeOwned + Send + 'static>(
     session: &Session,
     hosts: &[HostName],

@@ -88,10 +88,7 @@ async fn read(
 }
 
 pub async fn logs(session: &Session, args: LogArgs) -> Result<(), Error> {
-    let only = match &args.host {
-        Some(host) => fan_out::hosts_meant(session, vec![host.clone()]).await?.pop(),
-        None => None,
-    };
+    let only = fan_out::host_meant(session, args.host.as_ref()).await?;
     let mut cursors = BTreeMap::<Place, String>::new();
     let mut is_first = true;
     loop {

@@ -64,10 +64,7 @@ pub async fn top(
     session: &Session,
     TopArgs { service, host, watch, within }: TopArgs,
 ) -> Result<(), Error> {
-    let host = match host {
-        Some(host) => fan_out::hosts_meant(session, vec![host]).await?.pop(),
-        None => None,
-    };
+    let host = fan_out::host_meant(session, host.as_ref()).await?;
     let call = Call::get(USAGE, &UsageQuery { service, host });
     let mut earlier: Gathered<Usage> = session.client.call(&call).await?;
     loop {

@@ -28,6 +28,7 @@ pub struct Revised {
     pub(super) reindexed: Reindexed,
     pub(super) changes: BTreeMap<SpecId, Change>,
     owners: Vec<(SpecId, Owner)>,
+    remove_later: Vec<SpecId>,
     pub assignments: Assignments,
     /// Where new services have been found running.
     pub(super) adopted: Assignments,
@@ -50,7 +51,8 @@ pub struct Revised {
 
 impl Revised {
     pub fn plan(snapshot: Snapshot<'_>, edit: Edit, by: Authorship) -> Result<Plan, Error> {
-        let Edit { put, remove, owners, commands, loose, is_fact, then, current } = edit;
+        let Edit { put, remove, owners, commands, loose, is_fact, then, remove_later, current } =
+            edit;
         let (adopted, writes) = adoptions(snapshot, &put);
         let awaiting_start = awaiting_start(snapshot, &put);
         let (specs, changes) = Self::edited(snapshot, put, remove)?;
@@ -74,6 +76,7 @@ impl Revised {
             reindexed,
             changes,
             owners,
+            remove_later,
             assignments: Assignments::new(),
             adopted,
             awaiting_start,
@@ -247,7 +250,8 @@ impl Revised {
         };
         plan.changes = self.changes.values().cloned().collect();
         owners::describe(snapshot.state, &self.owners, &mut plan.changes);
-        plan.changes.extend(super::delete::deferred(&plan.steps));
+        let later = self.remove_later.iter();
+        plan.changes.extend(later.map(|id| Change::new(id.clone(), ChangeKind::Delete)));
         // Only the plan's copy of the effects and fields is read from here on.
         self.changes
             .values_mut()

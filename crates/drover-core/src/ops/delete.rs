@@ -2,32 +2,25 @@
 
 use std::collections::BTreeSet;
 
-use drover_model::{
-    Authorship, Change, ChangeKind, Error, Operation, Resource, Spec, SpecId, Step, Value,
-};
+use drover_model::{Authorship, Error, Operation, Resource, Spec, SpecId, Step, Value};
 
 use super::apply::Revised;
-use super::edit::Edit;
+use super::edit::{Edit, errors_after};
 use super::plan::Plan;
 use crate::snapshot::Snapshot;
 
 /// A service may need its secrets and configs to stop, so those are deleted last.
 pub fn plan(snapshot: Snapshot<'_>, mut edit: Edit, by: Authorship) -> Result<Plan, Error> {
     let needed = needed_to_stop(snapshot, &edit);
-    if edit.remove.iter().any(|id| needed.contains(id)) && leaves_specs_sound(snapshot, &edit) {
-        let later = edit.remove.extract_if(.., |id| needed.contains(id)).collect();
-        edit.then.push(Step::Submit { operation: Operation::Delete { specs: later }.into() });
+    // The whole deletion is checked now, so that its second half is not refused after the first.
+    if edit.remove.iter().any(|id| needed.contains(id))
+        && errors_after(&snapshot.state.specs, &edit.put, &edit.remove).is_empty()
+    {
+        edit.remove_later = edit.remove.extract_if(.., |id| needed.contains(id)).collect();
+        let operation = Operation::Delete { specs: edit.remove_later.clone() };
+        edit.then.push(Step::Submit { operation: operation.into() });
     }
     Revised::plan(snapshot, edit, by)
-}
-
-/// The deletions that `plan` has put off until the services have stopped.
-pub(super) fn deferred(steps: &[Step]) -> impl Iterator<Item = Change> {
-    let specs = steps.iter().flat_map(|step| match step {
-        Step::Submit { operation } if let Operation::Delete { specs } = &**operation => &specs[..],
-        _ => &[],
-    });
-    specs.map(|id| Change::new(id.clone(), ChangeKind::Delete))
 }
 
 /// The secrets and configs that only the running instances of the deleted or changed services use.
@@ -50,12 +43,4 @@ fn needed_to_stop(snapshot: Snapshot<'_>, edit: &Edit) -> BTreeSet<SpecId> {
         if services.contains(&id.service) { &mut needed } else { &mut kept }.extend(inputs);
     }
     &needed - &kept
-}
-
-/// Checks the whole deletion up front, so that its second half is not refused after the first ran.
-fn leaves_specs_sound(snapshot: Snapshot<'_>, edit: &Edit) -> bool {
-    let mut specs = (*snapshot.state.specs).clone();
-    edit.put.iter().for_each(|spec| specs.insert(spec.clone()));
-    edit.remove.iter().for_each(|id| specs.remove(id));
-    specs.validation_errors().is_empty()
 }

@@ -27,6 +27,8 @@ pub struct Edit {
     pub is_fact: bool,
     /// Steps that follow those of the change itself.
     pub then: Vec<Step>,
+    /// The specs that a later step deletes, once their users have stopped.
+    pub remove_later: Vec<SpecId>,
     /// The grants that run their new images already.
     pub current: Vec<Epoch>,
 }
@@ -67,9 +69,22 @@ impl Edit {
             loose: Vec::new(),
             is_fact: false,
             then: Vec::new(),
+            remove_later: Vec::new(),
             current: Vec::new(),
         }
     }
+}
+
+/// The errors of the specs as an edit would leave them.
+pub(super) fn errors_after(
+    stored: &Specs,
+    put: &[Spec],
+    remove: &[SpecId],
+) -> Vec<ValidationError> {
+    let mut specs = stored.clone();
+    remove.iter().for_each(|id| specs.remove(id));
+    put.iter().for_each(|spec| specs.insert(spec.clone()));
+    specs.validation_errors()
 }
 
 impl Revised {

@@ -6,59 +6,77 @@
 use std::collections::BTreeSet;
 
 use drover_model::{
-    Change, ChangeKind, Error, Incident, InstanceId, JobState, Scope, Service, ServiceName, Spec,
-    SpecId, Specs, Step, listed,
+    Change, ChangeKind, Error, Incident, InstanceId, Scope, Service, ServiceName, Spec, SpecId,
+    Step, listed,
 };
 
-use super::edit::describe;
+use super::edit::{describe, errors_after};
 use super::plan::{Plan, find_service, refused};
 use crate::commit::{TxnBuilder, chunked};
-use crate::protocol::{Grant, Instance, Key, Past, Record};
+use crate::protocol::{Instance, Key, Past, Record};
 use crate::snapshot::Snapshot;
 use crate::state::ClusterState;
 
-/// The specs that a rename stores, of which the first is the service's own.
-fn rewritten(
-    snapshot: Snapshot<'_>,
-    from: &ServiceName,
-    to: &ServiceName,
-) -> Result<Vec<Spec>, Error> {
-    let state = snapshot.state;
-    let spec = find_service(snapshot, from)?;
-    let refuse =
-        |why: String, help: &str| Err(refused(why).help(format!("nothing was changed; {help}")));
+fn refusal(why: String, remedy: &str) -> Error {
+    refused(why).help(format!("nothing was changed; {remedy}"))
+}
+
+/// The specs that a rename stores.
+struct Renamed {
+    service: Service,
+    /// The other specs that name the service.
+    others: Vec<Spec>,
+}
+
+impl Renamed {
+    fn new(snapshot: Snapshot<'_>, from: &ServiceName, to: &ServiceName) -> Result<Self, Error> {
+        let stored = &snapshot.state.specs;
+        let service = find_service(snapshot, from)?.renamed(to);
+        check_new_name(snapshot.state, from, to)?;
+        check_old_name(snapshot.state, from)?;
+        let renamed = Self { service, others: stored.following_rename(from, to) };
+        match errors_after(stored, &renamed.specs(), &[from.into()]) {
+            errors if errors.is_empty() => Ok(renamed),
+            errors => Err(Error::invalid(errors).help("nothing was changed")),
+        }
+    }
+
+    fn specs(&self) -> Vec<Spec> {
+        [Spec::Service(self.service.clone())].into_iter().chain(self.others.clone()).collect()
+    }
+}
+
+fn is_in_use(state: &ClusterState, name: &ServiceName) -> bool {
+    state.specs.services.contains_key(name) || state.every_part_of(name).next().is_some()
+}
+
+fn check_new_name(state: &ClusterState, from: &ServiceName, to: &ServiceName) -> Result<(), Error> {
+    if from.split().0 != to.split().0 {
+        Err(refusal(format!("{to} is in another namespace"), "a service keeps its namespace"))
+    } else if is_in_use(state, to) {
+        Err(refusal(format!("there is a service {to}"), "choose another name"))
+    } else if let Some(holder) = holder_of(state, to).filter(|holder| *holder != from) {
+        Err(refusal(format!("{to} is the `original_name` of {holder}"), "choose another name"))
+    } else {
+        Ok(())
+    }
+}
+
+/// Refuses while a template or a halted rollout holds on to the name.
+fn check_old_name(state: &ClusterState, from: &ServiceName) -> Result<(), Error> {
     let uses_it = |other: &&Service| {
         other
             .every_resource()
             .any(|(.., resource)| resource.endpoints_used().any(|name| name == from))
     };
     let readers = listed(state.specs.services.values().filter(uses_it).map(|other| &other.name));
-    let service_state = state.service_state(from);
-    if from.split().0 != to.split().0 {
-        return refuse(format!("{to} is in another namespace"), "a service keeps its namespace");
-    } else if state.specs.services.contains_key(to) || state.every_part_of(to).next().is_some() {
-        return refuse(format!("there is a service {to}"), "choose another name");
-    } else if let Some(holder) = holder_of(state, to).filter(|holder| *holder != from) {
-        return refuse(format!("the hosts know {holder} as {to}"), "choose another name");
-    } else if !readers.is_empty() {
-        return refuse(
-            format!("a template of {readers} names {from}"),
-            "a rename would change its text",
-        );
-    } else if service_state.halted.is_some() {
-        return refuse(
-            format!("the rollout of {from} is halted"),
-            "roll it back or clear it first",
-        );
-    }
-    let mut put = vec![Spec::Service(spec.renamed(to))];
-    put.extend(state.specs.following_rename(from, to));
-    let mut after = Specs::clone(&state.specs);
-    after.remove(&from.into());
-    put.iter().for_each(|spec| after.insert(spec.clone()));
-    match after.validation_errors() {
-        errors if errors.is_empty() => Ok(put),
-        errors => Err(Error::invalid(errors).help("nothing was changed")),
+    if !readers.is_empty() {
+        let why = format!("a template of {readers} names {from}");
+        Err(refusal(why, "a rename would change its text"))
+    } else if state.service_state(from).halted.is_some() {
+        Err(refusal(format!("the rollout of {from} is halted"), "roll it back or clear it first"))
+    } else {
+        Ok(())
     }
 }
 
@@ -77,66 +95,70 @@ pub(super) fn keep_names_on_hosts_apart(state: &ClusterState, put: &[Spec]) -> R
     let mut taken = BTreeSet::new();
     for spec in put {
         let Spec::Service(service) = spec else { continue };
-        let name = &service.name;
+        keep_original_name(state, service)?;
+        keep_clear_of_stored(state, service)?;
         let on_hosts = service.name_on_hosts();
-        let stored = state.specs.services.get(name).map(Service::name_on_hosts);
-        let mut grants =
-            state.every_part_of(name).filter_map(|(_, instance)| instance.grant.as_ref());
-        let is_other = |grant: &Grant| grant.directives.original_name != service.original_name;
-        let holder = [name, on_hosts]
-            .into_iter()
-            .find_map(|own| Some((holder_of(state, own).filter(|holder| *holder != name)?, own)));
-        let is_in_use = state.specs.services.contains_key(on_hosts)
-            || state.every_part_of(on_hosts).next().is_some();
-        let (why, help) = if stored.is_some_and(|stored| stored != on_hosts) {
-            (format!("the `original_name` of {name} cannot change"), "leave the key out".into())
-        } else if stored.is_none() && grants.any(is_other) {
-            (format!("an earlier {name} has yet to stop"), "try again when it has".into())
-        } else if let Some((holder, own)) = holder {
-            (
+        if !BTreeSet::from([&service.name, on_hosts]).into_iter().all(|name| taken.insert(name)) {
+            let why = format!("two services would have the name or `original_name` {on_hosts}");
+            return Err(refusal(why, "rename one"));
+        }
+    }
+    Ok(())
+}
+
+/// Refuses a spec whose instances run under another `original_name`.
+fn keep_original_name(state: &ClusterState, service: &Service) -> Result<(), Error> {
+    let name = &service.name;
+    let mut grants = state.every_part_of(name).filter_map(|(_, instance)| instance.grant.as_ref());
+    match state.specs.services.get(name) {
+        Some(stored) if stored.name_on_hosts() != service.name_on_hosts() => Err(refusal(
+            format!("the `original_name` of {name} cannot change"),
+            "leave the key out",
+        )),
+        None if grants.any(|grant| grant.directives.original_name != service.original_name) => {
+            Err(refusal(format!("an earlier {name} has yet to stop"), "try again when it has"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Refuses a spec that would share its name or its `original_name` with another service.
+fn keep_clear_of_stored(state: &ClusterState, service: &Service) -> Result<(), Error> {
+    let name = &service.name;
+    let on_hosts = service.name_on_hosts();
+    for own in [name, on_hosts] {
+        if let Some(holder) = holder_of(state, own).filter(|holder| *holder != name) {
+            return Err(refusal(
                 format!("{own} was renamed to {holder}, which keeps its files under the old name"),
-                "change its name in the files too".into(),
-            )
-        } else if on_hosts != name && is_in_use {
-            (
-                format!("there is a service {on_hosts}"),
-                format!("run `drover rename {on_hosts} {name}` first"),
-            )
-        } else if !taken.insert(name) || (on_hosts != name && !taken.insert(on_hosts)) {
-            (format!("two services would be known to the hosts as {on_hosts}"), "rename one".into())
-        } else {
-            continue;
-        };
-        return Err(refused(why).help(format!("nothing was changed; {help}")));
+                "change its name in the files too",
+            ));
+        }
+    }
+    if on_hosts != name && is_in_use(state, on_hosts) {
+        let remedy = format!("run `drover rename {on_hosts} {name}` first");
+        return Err(refusal(format!("there is a service {on_hosts}"), &remedy));
     }
     Ok(())
 }
 
 pub fn plan(snapshot: Snapshot<'_>, from: &ServiceName, to: &ServiceName) -> Result<Plan, Error> {
-    let put = rewritten(snapshot, from, to)?;
-    let waiting = snapshot.state.jobs.all().find(|job| {
-        job.state == JobState::Queued
-            && job.options.is_deferred()
-            && job.objects.contains(&from.into())
-    });
-    if let Some(job) = waiting {
-        return Err(refused(format!(
-            "{} waits for its time, and would not find {from}",
-            job.title()
-        ))
-        .help(format!(
-            "nothing was changed; run `drover job cancel {}`, and ask for it again afterwards",
-            job.id
-        )));
+    let Renamed { service, others } = Renamed::new(snapshot, from, to)?;
+    let mut jobs = snapshot.state.jobs.all();
+    if let Some(job) =
+        jobs.find(|job| job.waits_for_its_time() && job.objects.contains(&from.into()))
+    {
+        return Err(refusal(
+            format!("{} waits for its time, and would not find {from}", job.title()),
+            &format!("run `drover job cancel {}`, and ask for it again afterwards", job.id),
+        ));
     }
-    let original = find_service(snapshot, from)?.renamed(to).original_name;
-    let hint = original.map(|name| format!("its file needs `original_name: {name}`"));
+    let hint = service.original_name.map(|name| format!("its file needs `original_name: {name}`"));
     let own = Change {
         keys: vec!["name".into()],
         effects: [format!("becomes {to}"), "runs on".into()].into_iter().chain(hint).collect(),
         ..Change::new(from.into(), ChangeKind::Update)
     };
-    let others = put[1..].iter().map(|spec| describe(snapshot.state.specs.get(&spec.id()), spec));
+    let others = others.iter().map(|spec| describe(snapshot.state.specs.get(&spec.id()), spec));
     Ok(Plan {
         subject: from.to_string(),
         changes: [own].into_iter().chain(others).collect(),
@@ -145,7 +167,8 @@ pub fn plan(snapshot: Snapshot<'_>, from: &ServiceName, to: &ServiceName) -> Res
     })
 }
 
-/// Moves the specs, the history, the incidents and every record of the service. The transaction must be empty.
+/// Moves the specs, the history, the incidents and every record of the service. The transaction
+/// must be empty.
 pub fn write(
     snapshot: Snapshot<'_>,
     from: &ServiceName,
@@ -153,9 +176,10 @@ pub fn write(
     txn: &mut TxnBuilder<'_>,
 ) -> Result<Vec<SpecId>, Error> {
     let state = snapshot.state;
-    let put = rewritten(snapshot, from, to)?;
+    let renamed = Renamed::new(snapshot, from, to)?;
+    let put = renamed.specs();
     let changed = put.iter().map(Spec::id).collect();
-    let original_name = find_service(snapshot, from)?.renamed(to).original_name;
+    let original_name = renamed.service.original_name;
     let id = SpecId::from(from);
     let past = state.history.of(&id).iter().filter_map(|past| match &past.spec {
         Spec::Service(old) => Some(Past { spec: Spec::Service(old.renamed(to)), ..past.clone() }),

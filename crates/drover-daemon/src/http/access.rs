@@ -166,7 +166,7 @@ pub async fn grant(request: RequestContext, body: Body) -> Reply {
     let bad = |why: &str| Err(ErrorKind::BadInput.because(why).into());
     request.tell(format!("grant {name} {}", serde_json::json!(rights)));
     if let Some(flaw) = rights.flaw() {
-        return bad(&flaw.replace("`root`", "--root"));
+        return bad(&flaw.describe("--root"));
     } else if valid_for.0 > LONGEST_LIFE {
         return bad("a token lasts at most five years");
     } else if stored_grant(api, &name).await?.is_some() {

@@ -11,8 +11,8 @@ use axum::response::{IntoResponse, Response};
 use drover_api::{Call, MaybeStale, decode};
 use drover_core::{Census, Inspector, Node, Outlook, Totals};
 use drover_model::{
-    Contention, Error, ErrorKind, HostState, InstanceRole, InstanceStatus, JobState, ServiceName,
-    Trouble, Usage, word,
+    Contention, Error, ErrorKind, HostState, InstanceRole, InstanceStatus, ServiceName, Trouble,
+    Usage, word,
 };
 use jiff::Timestamp;
 use serde::Serialize;
@@ -198,10 +198,7 @@ impl Text {
         );
         let oldest = cluster
             .jobs()
-            .find(|job| {
-                !(job.state.has_ended()
-                    || (job.state == JobState::Queued && job.options.is_deferred()))
-            })
+            .find(|job| !job.state.has_ended() && !job.waits_for_its_time())
             .map(|job| {
                 Timestamp::now().duration_since(
                     job.options.at.map_or(job.submitted, |at| at.max(job.submitted)),

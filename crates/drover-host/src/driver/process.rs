@@ -14,7 +14,7 @@ use super::{Driver, Presence, container, unsupported};
 use crate::clock::Deadline;
 use crate::failure::OrFail;
 use crate::os::background;
-use crate::os::child::{Ending, ends_within};
+use crate::os::child::{Ending, is_readable_within};
 use crate::os::process::{ProcessId, own_pid};
 use crate::resource::{Context, Launch, State};
 
@@ -129,7 +129,7 @@ pub fn main_process(context: Context) -> Result<Option<ProcessId>, Failure> {
 pub fn wait_for_main(context: Context, deadline: Deadline) -> Result<(), Failure> {
     let pidfd = main_process(context)?.map_or(Ok(None), ProcessId::pidfd);
     if let Some(pidfd) = pidfd.or_cannot("watch the main process")? {
-        while !deadline.has_passed() && !ends_within(&pidfd, deadline.left()) {}
+        while !deadline.has_passed() && !is_readable_within(&pidfd, deadline.left()) {}
     }
     Ok(())
 }

@@ -78,7 +78,7 @@ fn supervise(
     let pid = child.pid()?;
     let pidfd = pidfd_open(pid, PidfdFlags::empty())?;
     loop {
-        if ends_within(&pidfd, GLANCE) {
+        if is_readable_within(&pidfd, GLANCE) {
             if leaves_nothing {
                 // Until the child is collected, no other group can get its number.
                 let _ = kill_process_group(pid, Signal::KILL);
@@ -90,11 +90,7 @@ fn supervise(
     }
 }
 
-/// Whether the process behind a pidfd ends in that time. A signal may cut the wait short.
-pub fn ends_within(pidfd: &OwnedFd, time: Duration) -> bool {
-    is_readable_within(pidfd, time)
-}
-
+/// A pidfd becomes readable when its process ends. A signal may cut the wait short.
 pub fn is_readable_within(file: &impl AsFd, time: Duration) -> bool {
     let mut watched = [PollFd::new(file, PollFlags::IN)];
     poll(&mut watched, time.try_into().ok().as_ref()) == Ok(1)

@@ -31,8 +31,10 @@ impl Drivers {
                     roots.extend(
                         context.family.known_pids(&table).into_iter().chain(foreign_main(context)),
                     );
-                    let worked = context.runs().into_iter().rfind(|run| run.failure.is_none());
-                    last_success.extend(worked.map(|run| (run.resource.clone(), run.ended())));
+                    if task.resource.driver.is_scheduled() {
+                        let worked = context.runs().into_iter().rfind(|run| run.failure.is_none());
+                        last_success.extend(worked.map(|run| (run.resource.clone(), run.ended())));
+                    }
                 });
             }
             let members = kin(&table, |process| roots.contains(&process.id.pid));

@@ -24,7 +24,7 @@ fn a_renamed_service_runs_on_with_its_dependents_its_logs_and_its_history() {
     assert_eq!(h1.ok("exec store -- echo in"), "in\n");
     h1.feed(0, "plan -f - --exit-code", &db("store"));
     tells(&h1.feed(3, "apply -f -", &db("db")), &["db was renamed to store"]);
-    tells(&h1.exits(3, "rename web db --yes"), &["the hosts know store as db"]);
+    tells(&h1.exits(3, "rename web db --yes"), &["db is the `original_name` of store"]);
     assert_eq!(site.journal(), [""; 0]);
 
     h1.ok("move store --to h1 --yes");
