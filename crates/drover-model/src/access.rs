@@ -17,6 +17,7 @@ use crate::{
 /// The spec keys that give a service no control over its host. `*` matches any key or item.
 const HARMLESS: &str = "name original_name topology replicas start_batch orchestrate disabled size needs placement \
     evictable redundant rollout clear_when_up endpoint takeover references maintenance_windows status after outlives children \
+    strict description \
     resources.*.{name,restarts,optional,unmonitored,disabled,timeout,limits} \
     resources.*.check.{interval,timeout,failures,tcp,http,verify} \
     resources.*.process.{command,env,user,stop_signal,reload_signal,log} \

@@ -20,9 +20,27 @@ pub enum Lifetime {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Attributes {
+    /// Those that last until the host reboots or is lost.
+    #[serde(default)]
     pub reboot: BTreeMap<String, String>,
+    /// Those that last until they are unset.
+    #[serde(default)]
     pub forever: BTreeMap<String, String>,
+}
+
+impl Attributes {
+    /// What `is_usable` asks for.
+    pub const LIMITS: &str =
+        "a name has 1 to 512 bytes and a value up to 4096, without control characters";
+    /// The most bytes that a Host spec may give, which leaves agents room for their own.
+    pub const MOST_INITIAL_BYTES: usize = 16 << 10;
+
+    pub fn is_usable(name: &str, value: &str) -> bool {
+        let is_plain = |text: &str, most| text.len() <= most && !text.contains(char::is_control);
+        !name.is_empty() && is_plain(name, 512) && is_plain(value, 4096)
+    }
 }
 
 /// What an agent may ask about the cluster.

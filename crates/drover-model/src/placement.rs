@@ -22,7 +22,7 @@ pub struct Placement {
     /// Labels that a host must have.
     #[serde(skip_serializing_if = "is_default")]
     pub labels: Labels,
-    /// A rule on a host's attributes, labels and location, such as `pingd > 0 and not spare`. It starts only where that holds, and moves when it no longer does.
+    /// A rule on a host's attributes, labels, location and name (`host`), such as `pingd > 0 and not spare`. It starts only where that holds, and moves when it no longer does.
     #[serde(rename = "where", skip_serializing_if = "Option::is_none")]
     pub rule: Option<HostRule>,
     /// What a host's name must match, such as `db-*` or `node[1-4]`.

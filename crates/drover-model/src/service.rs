@@ -22,6 +22,9 @@ pub struct Service {
     /// `drover rename` writes this, and `apply` keeps it. Hosts go on using it, as in `{service}`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub original_name: Option<ServiceName>,
+    /// Text for people. An import says here why it has disabled something.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
     /// One instance that never runs twice, replicas, one on every host, or replicas with a primary.
     #[serde(default, skip_serializing_if = "is_default")]
     pub topology: Topology,
@@ -52,6 +55,9 @@ pub struct Service {
     /// Those in `after` that only its start waits for. It runs on when they stop.
     #[serde(default, skip_serializing_if = "is_default")]
     pub outlives: Vec<ServiceName>,
+    /// Its rules also hold while it runs. It stops when `avoids` or `where` is broken, and whenever a service in `after` or `requires` stops or restarts. If it fails over, what it `requires` may move with it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub strict: bool,
     /// Its status includes that of these services.
     #[serde(default, skip_serializing_if = "is_default")]
     pub children: Vec<ServiceName>,
@@ -270,6 +276,7 @@ impl Service {
         Self {
             name,
             original_name: None,
+            description: None,
             topology: Topology::Failover,
             replicas: None,
             size: None,
@@ -280,6 +287,7 @@ impl Service {
             evictable: false,
             after: Vec::new(),
             outlives: Vec::new(),
+            strict: false,
             children: Vec::new(),
             orchestrate: Orchestrate::default(),
             disabled: false,

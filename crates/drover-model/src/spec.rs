@@ -9,10 +9,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Amount, Config, ConfigName, Discovery, Group, GroupName, Hook, HookName, HostCheck, HostName,
-    Oidc, OnFailure, PlacementSettings, Pool, PoolName, Secret, SecretName, SecretRef, Secrets,
-    Service, ServiceName, SharedMap, Size, SizeName, Span, Value, Volume, VolumeName, Window,
-    is_default,
+    Amount, Attributes, Config, ConfigName, Discovery, Group, GroupName, Hook, HookName, HostCheck,
+    HostName, Oidc, OnFailure, PlacementSettings, Pool, PoolName, Secret, SecretName, SecretRef,
+    Secrets, Service, ServiceName, SharedMap, Size, SizeName, Span, Value, Volume, VolumeName,
+    Window, is_default,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -185,6 +185,9 @@ pub struct Host {
     /// Matched by a service's `placement.labels`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub labels: Labels,
+    /// The attributes that it starts with. They count until the first write of any attribute there stores them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub initial_attributes: Attributes,
     /// Its domains, such as `{zone: east, rack: r1}`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub location: Labels,
@@ -296,6 +299,7 @@ impl Host {
             name,
             status: HostStanding::default(),
             labels: Labels::new(),
+            initial_attributes: Attributes::default(),
             location: Labels::new(),
             capacity: Amounts::new(),
             reserved: Amounts::new(),

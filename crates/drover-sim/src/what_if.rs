@@ -7,10 +7,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use drover_core::protocol::{Key, Record};
+use drover_core::protocol::{HostFailure, Key, Record, ServiceState};
 use drover_model::{
-    Action, Error, ErrorKind, HostName, Operation, Resource, Role, Service, ServiceName, Span,
-    Spec, Specs, State, Topology,
+    Action, Epoch, Error, ErrorKind, Failure, HostName, InstanceRole, Operation, Orchestrate,
+    Resource, Role, Service, ServiceName, Span, Spec, Specs, State, Topology,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -58,6 +58,9 @@ pub struct Outlook {
     pub name: ServiceName,
     /// Where it would end up.
     pub hosts: Vec<HostName>,
+    /// For a promotable service, the one among those that would be its primary.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub primary: Option<HostName>,
     pub state: State,
     pub reason: String,
     /// Absent if it would stay down.
@@ -196,8 +199,13 @@ pub fn what_if(subject: Subject, suppositions: Vec<Supposition>) -> Result<Forec
         };
         let downtime =
             report.downtime.get(name).copied().unwrap_or_default().as_millis() as f64 / 1000.0;
+        let mut instances = shown.get(name).into_iter().flat_map(|shown| &shown.instances);
+        let primary = instances.find(|instance| instance.role == Some(InstanceRole::Primary));
         Outlook {
             name: name.clone(),
+            primary: primary
+                .and_then(|primary| primary.host.clone())
+                .filter(|host| hosts.contains(host)),
             downtime_seconds: (!hosts.is_empty()).then_some(downtime),
             hosts,
             state,
@@ -245,14 +253,39 @@ fn from_files(scenario: &mut Scenario, mut specs: Vec<Spec>) -> Result<Records, 
         .hosts
         .keys()
         .chain(mentioned)
-        .filter(|host| all.hosts.get(*host).is_none_or(|host| !host.agentless))
+        .filter(|host| all.hosts.get(*host).is_none_or(|host| !host.agentless && !host.status.lost))
         .map(|host| (host.clone(), Role::Agent))
         .collect();
     scenario
         .hosts
         .insert(CONTROLLER.parse().map_err(|why| ErrorKind::Failed.because(why))?, Role::Witness);
+    for spec in &mut specs {
+        if let Spec::Service(Service { status: Some(status), .. }) = spec {
+            status.hosts.retain(|host| scenario.hosts.contains_key(host));
+        }
+    }
     scenario.specs = specs;
-    Ok(genesis::records(scenario))
+    let mut records = genesis::records(scenario);
+    // What runs by a file's `status` was started, even if that took a command.
+    for (key, record) in &mut records {
+        if let (Key::Instance(id), Record::Instance(instance)) = (key, record) {
+            instance.resume = all.services[&id.service].orchestrate != Orchestrate::Ha;
+        }
+    }
+    records.extend(all.services.values().filter_map(failures_of));
+    Ok(records)
+}
+
+/// The record of the failures that a service's `status` lists.
+fn failures_of(service: &Service) -> Option<(Key, Record)> {
+    let hosts = Some(&service.status.as_ref()?.failed_on).filter(|hosts| !hosts.is_empty())?;
+    let resource = service.resources.first()?.name.clone();
+    let failure = Failure::new("its `status` says so");
+    let fault = drover_model::Fault { resource, action: Action::Start, failure };
+    let mark = HostFailure::new(Epoch::default(), fault, false);
+    let host_failures = hosts.iter().map(|host| (host.clone(), mark.clone())).collect();
+    let state = ServiceState { host_failures, ..ServiceState::default() };
+    Some((Key::Service(service.name.clone()), Record::Service(state)))
 }
 
 fn steps(

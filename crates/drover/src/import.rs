@@ -3,8 +3,10 @@
 use std::path::Path;
 
 use clap::{CommandFactory, Parser};
-use drover_import::{ganeti, opensvc, pacemaker, patroni, valet};
-use drover_model::{Error, ErrorKind, to_yaml};
+use drover_import::{Note, Rank, ganeti, opensvc, pacemaker, patroni, summary, valet};
+use drover_model::{Error, ErrorKind, printable, to_yaml};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 
 use crate::args::{Allocator, Cli, Import, Peer};
 use crate::out::{Failure, Out};
@@ -12,7 +14,7 @@ use crate::{files, render};
 
 pub fn import(
     out: Out,
-    Import { from, files: paths, strict, parameters }: Import,
+    Import { from, files: paths, strict, all_notes, parameters }: Import,
 ) -> Result<(), Failure> {
     let sources = || paths.iter().map(|path| files::source(path)).collect::<Result<Vec<_>, _>>();
     let only = || match &paths[..] {
@@ -21,7 +23,9 @@ pub fn import(
     };
     let beside = |outer: &str, name: &str| files::source(&Path::new(outer).with_file_name(name));
     let imported = match from {
-        Peer::Pacemaker => pacemaker::import(&only()?)?,
+        Peer::Pacemaker => {
+            pacemaker::import(&only()?, TimeZone::UTC.to_datetime(Timestamp::now()).date())?
+        }
         Peer::Patroni => patroni::import(&sources()?)?,
         Peer::Ganeti => ganeti::import(&only()?)?,
         Peer::Opensvc => opensvc::import(&sources()?, &parameters)?,
@@ -31,12 +35,32 @@ pub fn import(
             _ => return Err(ErrorKind::BadInput.because("those are Drover's own specs").into()),
         },
     };
-    imported.notes.iter().for_each(|note| out.note(render::warning(&note.to_string())));
+    show_notes(out, &imported.notes, all_notes);
     out.show(&imported, || to_yaml(&imported.specs));
     if strict && !imported.notes.is_empty() {
         std::process::exit(ErrorKind::Refused as i32);
     }
     Ok(())
+}
+
+fn show_notes(out: Out, notes: &[Note], shows_all: bool) {
+    let shown =
+        if shows_all { notes.iter().map(|note| (note, 1)).collect() } else { summary(notes) };
+    for (note, count) in &shown {
+        let more = if *count > 1 { format!(" ({count} places)") } else { String::new() };
+        let text = format!("{note}{more}");
+        out.note(match note.rank {
+            Rank::Serious => render::warning(&text),
+            Rank::Changed => format!("changed: {}", printable(&text)),
+            Rank::Minor => format!("minor: {}", printable(&text)),
+        });
+    }
+    if notes.len() > 1 {
+        let [serious, changed, minor] = [Rank::Serious, Rank::Changed, Rank::Minor]
+            .map(|rank| notes.iter().filter(|note| note.rank == rank).count());
+        let rest = if shown.len() < notes.len() { "; --all-notes lists each" } else { "" };
+        out.note(format!("notes: {serious} serious, {changed} changed, {minor} minor{rest}"));
+    }
 }
 
 pub fn allocate(allocator: Allocator) -> Result<(), Error> {

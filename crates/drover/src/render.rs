@@ -49,7 +49,7 @@ pub fn seconds(seconds: f64) -> String {
 
 const LONGEST_CELL: usize = 140;
 
-/// Cuts a text at a word, so that it fits a line of a table.
+/// Cuts a text between words, so that it fits a line of a table.
 pub fn shortened(text: &str) -> String {
     cut(text, LONGEST_CELL)
 }
@@ -63,13 +63,15 @@ fn reason_with(reason: &str, remarks: &str) -> String {
     format!("{}; {}", shortened(reason), cut(remarks, room))
 }
 
+/// Leaves out the middle, as a reason begins with what has failed and ends with the cause.
 fn cut(text: &str, longest: usize) -> String {
-    let start = &text[..text.floor_char_boundary(longest)];
-    if start == text {
-        text.into()
-    } else {
-        format!("{} ...", start.rsplit_once(' ').map_or(start, |(words, _)| words))
+    if text.len() <= longest {
+        return text.into();
     }
+    let start = &text[..text.floor_char_boundary(longest * 2 / 3)];
+    let end = &text[text.ceil_char_boundary(text.len() - longest / 3)..];
+    let start = start.rsplit_once(' ').map_or(start, |(words, _)| words);
+    format!("{start} ... {}", end.split_once(' ').map_or(end, |(_, words)| words))
 }
 
 fn optional(value: Option<impl ToString>) -> Cell {
@@ -368,4 +370,17 @@ pub fn host_state(host: &HostStatus) -> String {
         + &host.cordon.map(|cordon| format!(" ({})", word(&cordon))).unwrap_or_default()
         + if host.frozen { " (frozen)" } else { "" }
         + if host.failed_checks.sickness() > 0 { " (sick)" } else { "" }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_long_reason_keeps_its_cause() {
+        let reason = format!("it cannot follow: {}No space left on device", "étape: ".repeat(30));
+        let short = super::shortened(&reason);
+        assert!(
+            short.starts_with("it cannot follow: ") && short.ends_with(" No space left on device")
+        );
+        assert!(short.len() < 150, "{short}");
+    }
 }

@@ -35,7 +35,10 @@ fn text(forecast: &Forecast) -> String {
         [
             cell(&outlook.name),
             render::state(outlook.state),
-            cell(listed(&outlook.hosts)),
+            cell(listed(outlook.hosts.iter().map(|host| {
+                let is_primary = outlook.primary.as_ref() == Some(host);
+                if is_primary { format!("{host} (primary)") } else { host.to_string() }
+            }))),
             downtime,
             cell(&outlook.reason),
         ]

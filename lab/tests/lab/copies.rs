@@ -204,6 +204,10 @@ lab_test!(patronis_cluster_is_adopted_with_no_restart, 3, |lab| {
     assert_eq!(cluster.settle_copies("db").0.name, primary.name);
     copies.settle();
     assert_eq!(copies.pids(), pids);
+    // An adopted primary may have committed alone, until it has taken Drover's own quorum.
+    wait_until("a failover needs no fence", || {
+        !primary.run("drover status").contains("would wait for you")
+    });
     outlast(lab, &copies, [PowerCut, Switchover]);
 });
 

@@ -113,6 +113,7 @@ pub fn import(documents: Documents) -> Result<Imported> {
             let text =
                 format!("the address is left out; `drover host add root@{address}` adds the host");
             all.notes.push(drover_import::Note {
+                rank: drover_import::Rank::Changed,
                 file: file.into(),
                 line: line.parse().unwrap_or(1),
                 text,

@@ -75,6 +75,7 @@ impl Calls {
             _ if txn.is_full() => return Collected::Pending,
             Some(answer) => masked(answer.clone(), snapshot),
             None if is_replaced
+                || call.is_older_than(snapshot.state.head.incarnation)
                 || snapshot.host_state(&call.host) == HostState::Fenced
                 || turn.reached(deadline) =>
             {

@@ -2,15 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use drover_model::{Error, ErrorKind, HostName, Lifetime, Operation, Submission};
+use drover_model::{Attributes, Error, ErrorKind, HostName, Lifetime, Operation, Submission};
 
 use super::plan::find_host;
 use crate::commit::{FULL_BYTES, size_of};
 use crate::protocol::HostAttributes;
 use crate::snapshot::Snapshot;
-
-const LONGEST_NAME: usize = 512;
-const LONGEST_VALUE: usize = 4096;
 
 /// Returns the host attributes that the submission has yet to write, if any.
 pub fn revised<'a>(
@@ -21,14 +18,9 @@ pub fn revised<'a>(
         return Ok(None);
     };
     find_host(snapshot, host)?;
-    let is_plain = |text: &str, most| text.len() <= most && !text.contains(char::is_control);
-    if name.is_empty()
-        || !is_plain(name, LONGEST_NAME)
-        || !value.iter().all(|text| is_plain(text, LONGEST_VALUE))
-    {
-        return Err(ErrorKind::BadInput.because("that is no usable attribute").help(format!(
-            "a name has 1 to {LONGEST_NAME} bytes and a value up to {LONGEST_VALUE}, without control characters"
-        )));
+    if !Attributes::is_usable(name, value.as_deref().unwrap_or_default()) {
+        let error = ErrorKind::BadInput.because("that is no usable attribute");
+        return Err(error.help(Attributes::LIMITS));
     } else if snapshot
         .state
         .attributes

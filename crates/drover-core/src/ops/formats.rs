@@ -2,7 +2,7 @@
 
 use drover_model::{
     Ask, Bookkeeping, Cluster, Discovery, Driver, Error, Operation, Resource, Service, Spec,
-    Submission, listed,
+    Submission, is_default, listed,
 };
 
 use super::plan::refused;
@@ -50,7 +50,7 @@ fn is_new_spec(spec: &Spec) -> bool {
     match spec {
         Spec::Service(service) => is_new_service(service),
         Spec::Cluster(cluster) => is_new_cluster(cluster),
-        Spec::Host(host) => !host.checks.is_empty(),
+        Spec::Host(host) => !host.checks.is_empty() || !is_default(&host.initial_attributes),
         Spec::Pool(pool) => pool.drbd.is_some(),
         _ => false,
     }
@@ -67,6 +67,8 @@ fn is_new_cluster(cluster: &Cluster) -> bool {
 fn is_new_service(service: &Service) -> bool {
     service.endpoint.is_some()
         || service.original_name.is_some()
+        || service.description.is_some()
+        || service.strict
         || service.placement.rule.is_some()
         || !service.maintenance_windows.is_empty()
         || service.every_resource().any(|(.., resource)| is_new_resource(resource))

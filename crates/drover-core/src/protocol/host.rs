@@ -192,6 +192,9 @@ pub struct HostAttributes {
     pub boot: Option<Boot>,
     /// The key of the submission that last wrote this record.
     pub written_by: String,
+    /// Whether the Host spec's `initial_attributes` have been taken in.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_initial: bool,
 }
 
 /// Ends, for ever, the leases of a host's epochs up to `through`.

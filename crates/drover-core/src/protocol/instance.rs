@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use drover_model::{
     Action, Boot, Epoch, Failure, HostName, InstanceId, JobId, Notice, Part, Resource,
-    ResourceName, Serial, Shared, is_default,
+    ResourceName, Serial, ServiceName, Shared, is_default,
 };
 use serde::{Deserialize, Serialize};
 
@@ -94,6 +94,21 @@ pub struct Grant {
     /// The last job that made a request of this grant.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub asked_by: Option<JobId>,
+    /// For a strict service, the runs of the services that it needs, as it first saw them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub needed_runs: BTreeMap<ServiceName, Run>,
+}
+
+/// A stretch of time in which a service has neither stopped nor restarted.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Run {
+    One {
+        epoch: Epoch,
+        restarts: u32,
+    },
+    /// Enough of its interchangeable instances run, whichever they are.
+    Several,
 }
 
 /// What is to become of a granted instance.
@@ -202,6 +217,7 @@ impl Grant {
             replica: 0,
             provisioning: None,
             asked_by: None,
+            needed_runs: BTreeMap::new(),
         }
     }
 

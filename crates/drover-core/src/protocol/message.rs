@@ -273,6 +273,13 @@ pub struct Call {
     pub invocation: Invocation,
 }
 
+impl Call {
+    /// Whether a restore has brought the call back. Its host may have run it and forgotten it since.
+    pub fn is_older_than(&self, incarnation: Incarnation) -> bool {
+        self.serial.0 < incarnation.first_epoch().0
+    }
+}
+
 /// What a host needs to reach the control hosts and to use the cluster's timeouts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Roster {

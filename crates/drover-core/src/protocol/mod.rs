@@ -25,7 +25,7 @@ pub use host::{
     Attempt, DeviceFault, Fence, HostAttributes, Invitation, Member, NoAccess, OffProof, Paths,
     Presence, Revocation,
 };
-pub use instance::{Goal, Grant, Instance, Pin};
+pub use instance::{Goal, Grant, Instance, Pin, Run};
 pub use key::Key;
 pub use leases::{LeaseSet, LeaseStatus, LeaseStatuses, LeasedInstance, ToGuard};
 pub use memory::{HostHealth, Memory, Persisted};

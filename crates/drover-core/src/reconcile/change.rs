@@ -9,7 +9,7 @@ use super::context::ServiceContext;
 use super::decide::{Act, Decision};
 use super::probe::ProbeResult;
 use super::provision::{self, Provisioning, provisioned_by};
-use super::{election, endpoints, freeze, pinning, primary, start};
+use super::{election, endpoints, freeze, pinning, primary, start, strict};
 use crate::commit::TxnBuilder;
 use crate::protocol::{
     Disruption, Goal, Grant, HostFailure, Instance, Observation, Phase, Probe, Proof, Reason,
@@ -187,6 +187,11 @@ impl Change<'_, '_> {
         }
         next.released.take_if(|grant| !self.snapshot.state.fences.contains_key(&grant.host));
         self.keep_revision(instance, &mut next);
+        if let (Part::Main, Some(spec), Some(grant)) =
+            (self.id.part, self.context.spec, &mut next.grant)
+        {
+            strict::note_runs(self.snapshot, spec, grant);
+        }
         Some(next)
     }
 

@@ -9,7 +9,7 @@ use drover_model::{
 
 use super::context::ServiceContext;
 use super::probe::ProbeResult;
-use super::{incarnation, loss, primary, provision, standby, start, trial};
+use super::{incarnation, loss, primary, provision, standby, start, strict, trial};
 use crate::protocol::{Ending, Grant, Instance, Phase, Reason};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -195,6 +195,7 @@ fn end_instance(
         }
         Some(next) if next != host => stop(host, format!("it is moving to {next}")),
         None => stop(host, "it is evicted for a service of a higher priority"),
+        _ if let Some(why) = strict::reason_to_stop(snapshot, id, spec, grant) => stop(host, why),
         _ if snapshot.state.is_leaving(host) => {
             if can_move && instance.refused.is_none() && start::may_find_host(context, id, spec) {
                 decided(Act::Place, Reason::Placing)
@@ -290,7 +291,7 @@ fn can_migrate(
         && start::hold_up(context, id, spec, to).is_none()
 }
 
-/// Delays a stop until the dependents that are leaving the same host have stopped.
+/// Delays a stop until the strict dependents, and those that are leaving the same host, have stopped.
 fn after_dependents(context: &ServiceContext<'_>, grant: &Grant, decision: Decision) -> Decision {
     let state = context.snapshot.state;
     let host = &grant.host;
@@ -300,7 +301,7 @@ fn after_dependents(context: &ServiceContext<'_>, grant: &Grant, decision: Decis
         state.grant_at(name, Part::Main, host).is_some_and(|(id, grant)| {
             let is_reassigned = state.moving.contains(id) && state.may_act_on(id, Some(host));
             grant.is_stopping() || is_reassigned || state.is_leaving(host)
-        })
+        }) || strict::stops_for(context.snapshot, name, context.name)
     });
     match leaving.cloned().collect::<Vec<_>>() {
         first if first.is_empty() => decision,

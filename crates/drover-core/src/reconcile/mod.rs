@@ -37,6 +37,7 @@ pub mod scheduler;
 pub mod standby;
 pub mod start;
 pub mod status;
+mod strict;
 pub mod trial;
 
 pub use context::ServiceContext;

@@ -69,7 +69,8 @@ pub fn orders_for(
         None => state.grants_on(host).collect(),
     };
     let orders = grants.into_iter().map(granted).chain(probes).collect();
-    let calls = state.calls.values().filter(|call| call.host == *host).cloned().collect();
+    let calls = state.calls.values().filter(|call| call.host == *host);
+    let calls = calls.filter(|call| !call.is_older_than(state.head.incarnation)).cloned().collect();
     let checks =
         state.specs.checks_of(host).filter(|_| member.role != Role::Witness).cloned().collect();
     Some(Orders {
@@ -219,7 +220,8 @@ fn peers(snapshot: Snapshot<'_>, id: &InstanceId, grant: &Grant) -> Option<Peers
     let replicas = state
         .grants_of(&id.service)
         .filter(|(_, grant)| grant.up && Some(&grant.host) != primary.as_ref());
-    let host_attributes = state.attributes.get(&grant.host);
+    let host_attributes = state.attributes_under(&state.specs, &grant.host);
+    let host_attributes = host_attributes.as_deref();
     let score =
         |spec| host_attributes?.score(spec, host_attributes?.boot.as_ref() == Some(&grant.boot));
     let Replication { primary: last, forced, .. } = &state.service_state(&id.service).replication;

@@ -19,7 +19,7 @@ use super::lanes::{Lane, Lanes};
 use super::probe::{ProbeResult, follow_probe, watch};
 use super::scheduler::Scheduler;
 use super::trial::Trials;
-use super::{lag, primary, quorum, standby, start};
+use super::{lag, primary, quorum, standby, start, strict};
 use crate::commit::TxnBuilder;
 use crate::effect::{Effect, Ticket};
 use crate::protocol::{Instance, Key, Moment, Reason, Record, ServiceState, Turn};
@@ -255,6 +255,13 @@ impl Reconciler {
             }
             let resources = instance.grant.iter().flat_map(|grant| &grant.resolved.resources);
             self.lanes.wait_for(name, resources.flat_map(Resource::endpoints_used));
+            let needed = instance.grant.iter().flat_map(|grant| {
+                context
+                    .spec
+                    .into_iter()
+                    .flat_map(|spec| strict::needs(spec, &grant.host).into_keys())
+            });
+            self.lanes.wait_for(name, needed);
             calm &= matches!(
                 decision.reason,
                 Reason::Healthy

@@ -9,9 +9,9 @@ use drover_model::{
 use super::context::ServiceContext;
 use super::decide::{self, Act, Decision, decided, start, wait};
 use super::probe::ProbeResult;
-use super::{ownership, primary, provision, standby};
+use super::{ownership, primary, provision, standby, strict};
 use crate::protocol::{Doubt, Grant, Instance, Phase, Probe, Reason};
-use crate::schedule::Excluding;
+use crate::schedule::{Excluding, Refusal};
 
 pub fn ungranted(
     context: &ServiceContext<'_>,
@@ -159,7 +159,10 @@ pub fn kept_off(context: &ServiceContext<'_>, host: &HostName) -> Reason {
         None if context.snapshot.host_state(host) == HostState::Up
             && !context.snapshot.state.is_leaving(host) =>
         {
-            Reason::Frozen
+            match context.snapshot.state.allocations.describe_drawback(context.name, host) {
+                Some(unmet @ Refusal::Unmet { .. }) => Reason::NoHost(format!("{host}: {unmet}")),
+                _ => Reason::Frozen,
+            }
         }
         None if context.spec.is_some_and(Service::is_exclusive) => Reason::LeftBehind(host.clone()),
         None => Reason::HostAway(host.clone()),
@@ -236,12 +239,16 @@ pub fn hold_up(
         Some(Reason::AwaitsDependencies(
             down.into_iter().map(|dependency| dependency.service).collect(),
         ))
+    } else if let Some(ending) = strict::ending(snapshot, spec, host).next() {
+        Some(Reason::AwaitsDependencies(vec![ending.clone()]))
     } else if !standby::is_standby_ready(context, spec, host) {
         Some(Reason::AwaitsStandby(host.clone()))
     } else if state.grant_at(context.name, Part::Provisioning, host).is_some() {
         Some(Reason::AwaitsTurn)
     } else {
-        snapshot.leaver_in_the_way(id, spec, host).cloned().map(Reason::AwaitsLeaver)
+        let leaver = snapshot.leaver_in_the_way(id, spec, host);
+        let leaver = leaver.or_else(|| strict::avoider_on(snapshot, context.name, host));
+        leaver.cloned().map(Reason::AwaitsLeaver)
     }
 }
 

@@ -417,7 +417,9 @@ impl Allocations {
     /// Whether the instance is assigned to this host, and the specs still allow that.
     pub(super) fn is_in_place(&self, slot: Slot, host: u32) -> bool {
         let feasibility = self.feasibility(slot.service).without(Excluding::Instance(slot.number));
-        self.host_of(slot) == Some(host) && feasibility.objections(host).next().is_none()
+        self.host_of(slot) == Some(host)
+            && feasibility.objections(host).next().is_none()
+            && !self.must_leave(slot.service, host)
     }
 
     /// Whether a search may move this service for the sake of another.
@@ -427,6 +429,16 @@ impl Allocations {
             || service_info.is_machine
             || service_info.stays_put
             || self.standing(service).frozen)
+    }
+
+    /// Whether recovery may move the required service for the sake of the one that requires it.
+    pub(super) fn takes_along(&self, service: usize, required: usize) -> bool {
+        let standing = self.standing(required);
+        self.spec_index.spec(service).strict
+            && self.spec_index.spec(required).topology == Topology::Failover
+            && self.is_movable(required)
+            && !standing.stopped
+            && self.instances(required).next().is_some()
     }
 
     pub(super) fn is_gone(&self, host: u32) -> bool {

@@ -173,7 +173,7 @@ impl<'a, L: Live> Feasibility<'a, L> {
         failed.map(|required| &allocations.spec_index.services[required].name)
     }
 
-    fn requirements(self) -> impl Iterator<Item = usize> {
+    pub(super) fn requirements(self) -> impl Iterator<Item = usize> {
         let constraints = self
             .service_info
             .constraints
@@ -403,6 +403,27 @@ impl<'a, L: Live> Feasibility<'a, L> {
         self.by_name(host, |host| self.breaches(host, repels).next().is_some())
     }
 
+    /// How the service would break its `where` or an `avoids` on this host.
+    pub fn broken_rule(self, host: &HostName) -> Option<Refusal> {
+        let host = self.allocations.spec_index.host(host)?;
+        let avoids = |constraint: &Constraint| {
+            constraint.is_hard() && constraint.rule.kind == RuleKind::Avoids
+        };
+        self.allocations.refusal_by_rule(self.service, host).or_else(|| {
+            let (constraint, fact) = self.breaches(host, avoids).next()?;
+            Some(Refusal::Breaks { rule: constraint.title.clone(), fact })
+        })
+    }
+
+    /// Whether recovery might bring the required service to this host, for this one's sake.
+    fn might_fetch(self, required: usize, host: u32) -> bool {
+        let allocations = self.allocations;
+        matches!(self.excluded, Excluding::Yielding(_))
+            && allocations.takes_along(self.service, required)
+            && allocations.spec_index.allows(required, host)
+            && allocations.feasibility(required).is_open(host)
+    }
+
     /// Whether the host lacks capacity for the service, or has reached its `per_host` limit.
     pub fn is_crowded(self, host: &HostName) -> bool {
         self.by_name(host, |host| {
@@ -542,7 +563,8 @@ impl<'a, L: Live> Feasibility<'a, L> {
             RuleKind::Requires | RuleKind::Avoids => {
                 let leader = constraint.leader().filter(|_| allocations.is_in_force(constraint))?;
                 if constraint.rule.kind == RuleKind::Requires {
-                    let absent = allocations.count_on(host, leader) == 0;
+                    let absent =
+                        allocations.count_on(host, leader) == 0 && !self.might_fetch(leader, host);
                     return absent.then(|| {
                         format!("{} is not on {}", name(leader), spec_index.host_name(host))
                     });

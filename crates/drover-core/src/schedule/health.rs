@@ -82,6 +82,11 @@ impl Allocations {
         Some(Refusal::Unmet { rule: rule.clone(), values: listed(values) })
     }
 
+    /// Whether the service may not even stay on the host, as it is strict about its `where`.
+    pub(super) fn must_leave(&self, service: usize, host: u32) -> bool {
+        self.broken_rule(service, host).is_some() && self.spec_index.spec(service).strict
+    }
+
     fn broken_rule(&self, service: usize, host: u32) -> Option<&HostRule> {
         let rule = self.spec_index.services[service].rule.as_ref()?;
         (!rule.holds(&|name| self.value(host, name))).then_some(rule)
@@ -89,7 +94,11 @@ impl Allocations {
 
     /// What a name in a rule stands for. A spec comes first, so that no agent can overrule it.
     fn value(&self, host: u32, name: &str) -> Option<&str> {
-        let spec = self.specs().hosts.get(self.spec_index.host_name(host));
+        let host_name = self.spec_index.host_name(host);
+        if name == "host" {
+            return Some(host_name.as_str());
+        }
+        let spec = self.specs().hosts.get(host_name);
         let declared = spec.into_iter().flat_map(|spec| [&spec.labels, &spec.location]);
         let kept = self.attributes.get(&host).into_iter();
         let kept = kept.flat_map(|attributes| [&attributes.reboot, &attributes.forever]);

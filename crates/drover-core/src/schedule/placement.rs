@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use drover_model::{
     Action, Error, Failure, Fault, HostFit, HostName, HostNames, HostState, Impasse, InstanceRole,
-    NO_SCHEDULE, Service, ServiceName, Specs, Topology, listed,
+    NO_SCHEDULE, Orchestrate, Service, ServiceName, Specs, Topology, Whereabouts, listed,
 };
 use drover_place::Limit;
 use schemars::JsonSchema;
@@ -97,6 +97,7 @@ pub fn of_files(mut specs: Specs) -> Result<Allocations, Error> {
         }
         let closed = host.labels.contains_key(NO_SCHEDULE).then_some(Refusal::Closed);
         allocations.set_barriers(&host.name, Vec::from_iter(closed));
+        allocations.note_attributes(&host.name, Some(&host.initial_attributes));
     }
     Ok(allocations)
 }
@@ -165,6 +166,11 @@ pub fn place(allocations: &mut Allocations, limit: Limit<'_>) -> Result<Placemen
 
 /// Places what fits, as recovery does: a validly placed instance stays unless it is evicted.
 pub fn place_partly(allocations: &mut Allocations, limit: Limit<'_>) -> Result<Placement, Error> {
+    let spec_index = allocations.spec_index.clone();
+    let disabled = spec_index.specs.services.values().filter(|spec| spec.disabled);
+    for service in disabled.filter_map(|spec| spec_index.service(&spec.name)) {
+        allocations.standing_mut(service).stopped = true;
+    }
     let all = all_wants(allocations);
     let mut wants = all.clone();
     wants.retain(|slot, stay| !stay.is_some_and(|host| allocations.is_in_place(*slot, host)));
@@ -182,6 +188,7 @@ pub fn place_partly(allocations: &mut Allocations, limit: Limit<'_>) -> Result<P
         });
         wants = strays.map(|(slot, _)| (slot, None)).collect();
     }
+    let idle = unassign_the_idle(allocations, &all);
     let waiting = unassign_the_waiting(allocations, &all);
     let mut placement = Placement { reasons: waiting, ..settle(allocations, &Default::default()) };
     let has_moved = |(slot, stay): &(_, &Option<u32>)| {
@@ -189,21 +196,43 @@ pub fn place_partly(allocations: &mut Allocations, limit: Limit<'_>) -> Result<P
     };
     placement.moved = all.iter().map(|(slot, stay)| (*slot, stay)).filter(has_moved).count();
     for slot in all.keys().filter(|slot| allocations.host_of(**slot).is_none()) {
-        placement
-            .reasons
-            .entry(allocations.spec_index.id(*slot).service)
-            .or_insert_with(|| recovery::why_left_out(allocations, *slot));
+        let service = spec_index.id(*slot).service;
+        if !idle.contains_key(&service) {
+            let why = || recovery::why_left_out(allocations, *slot);
+            placement.reasons.entry(service).or_insert_with(why);
+        }
     }
+    let placed = placement.reasons.is_empty();
+    placement.reasons.extend(idle);
     let mut assignments = placement.assignments.unwrap_or_default();
     let stopped = assignments
         .extract_if(.., |name, hosts| hosts.is_empty() && placement.reasons.contains_key(name));
     let stopped = Some(stopped.map(|(name, _)| name).collect());
-    Ok(Placement {
-        placed: placement.reasons.is_empty(),
-        stopped,
-        assignments: Some(assignments),
-        ..placement
-    })
+    Ok(Placement { placed, stopped, assignments: Some(assignments), ..placement })
+}
+
+/// Unassigns the instances that Drover would not start by itself, and says why.
+fn unassign_the_idle(allocations: &mut Allocations, all: &Wants) -> BTreeMap<ServiceName, String> {
+    let spec_index = allocations.spec_index.clone();
+    let mut reasons = BTreeMap::new();
+    for slot in all.keys() {
+        let spec = spec_index.spec(slot.service);
+        let host = allocations.host_of(*slot).map(|host| spec_index.host_name(host));
+        let is_elsewhere =
+            |status: &Whereabouts| host.is_none_or(|host| !status.hosts.contains(host));
+        let why = if spec.disabled {
+            "it is disabled"
+        } else if spec.orchestrate == Orchestrate::No
+            && spec.status.as_deref().is_some_and(is_elsewhere)
+        {
+            "it starts only on command"
+        } else {
+            continue;
+        };
+        allocations.force(&Moves::from([(*slot, None)]));
+        reasons.insert(spec.name.clone(), why.to_owned());
+    }
+    reasons
 }
 
 /// Unassigns the instances that could never start, because a dependency runs nowhere.
@@ -235,7 +264,7 @@ fn unassign_the_waiting(
                 let lacks_primary = on.is_none()
                     && spec_index.spec(other).topology == Topology::Promotable
                     && primary(allocations, other).is_none();
-                spec_index.spec(other).disabled || up < least as usize || lacks_primary
+                up < least as usize || lacks_primary
             });
             missing.map(|entry| (slot, format!("it waits for {}", entry.0)))
         };

@@ -25,7 +25,9 @@ pub(super) fn build(allocations: &Allocations, wants: &Wants) -> Question {
     let spec_index = &allocations.spec_index;
     let mut demands = BTreeMap::<usize, Vec<_>>::new();
     for (slot, stay) in wants {
-        let stay = stay.filter(|host| spec_index.allows(slot.service, *host));
+        let stay = stay.filter(|host| {
+            spec_index.allows(slot.service, *host) && !allocations.must_leave(slot.service, *host)
+        });
         let sharing = spec_index.services[slot.service].per_host > 1;
         // An instance on a closed host stays fixed: if the host were in the pool, siblings could be
         // placed there too.

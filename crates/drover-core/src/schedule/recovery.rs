@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use drover_model::{Error, Policy, listed};
-use drover_place::{Limit, RuleKind};
+use drover_place::{Limit, RuleKind, Verdict};
 
 use super::allocations::{Allocations, Moves, Wants};
 use super::problem;
@@ -102,6 +102,7 @@ fn in_rounds(
     let mut all = Moves::new();
     let mut undo = Vec::new();
     let mut open = wants.clone();
+    let reserved = pinned.clone();
     for _ in 0..ROUNDS {
         // A service with a stated order of hosts chooses before those that follow it.
         let leaders = open
@@ -160,8 +161,59 @@ fn in_rounds(
             break;
         }
     }
+    for slot in wants.keys().filter(|_| evict == Evict::WhereAllowed) {
+        if !all.contains_key(slot)
+            && let Some(moves) = with_requirements(allocations, *slot, &reserved, limit)
+        {
+            undo.push(allocations.force(&moves));
+            all.extend(moves);
+        }
+    }
     undo.iter().rev().for_each(|before| _ = allocations.force(before));
     Ok(all)
+}
+
+/// Places a strict instance by moving what it requires, if all that follows those finds a host too.
+fn with_requirements(
+    allocations: &mut Allocations,
+    slot: Slot,
+    reserved: &BTreeSet<Slot>,
+    limit: Limit<'_>,
+) -> Option<Moves> {
+    let reach = |from: Vec<usize>, next: &dyn Fn(usize) -> Vec<usize>| {
+        let mut reached = BTreeSet::from_iter(from.iter().copied());
+        let mut open = from;
+        while let Some(service) = open.pop() {
+            open.extend(next(service).into_iter().filter(|other| reached.insert(*other)));
+        }
+        reached
+    };
+    let required = reach(vec![slot.service], &|service| {
+        let requirements = allocations.feasibility(service).requirements();
+        requirements.filter(|required| allocations.takes_along(service, *required)).collect()
+    });
+    if required.len() == 1 || allocations.standing(slot.service).stopped {
+        return None;
+    }
+    let family = reach(Vec::from_iter(required), &|service| {
+        allocations.spec_index.services[service].followers.to_vec()
+    });
+    let wants = Wants::from([(slot, None)]);
+    let asked = search::widened(allocations, &wants, family.iter().copied());
+    let mut asked = search::with_colocated(allocations, &asked);
+    asked.retain(|other, _| !reserved.contains(other));
+    let question = problem::build(allocations, &asked);
+    let solution = drover_place::solve(&question.problem, limit).ok()?;
+    (solution.verdict == Verdict::Whole).then_some(())?;
+    let moves = search::checked(allocations, question.read(&solution.hosts), &wants).ok()?;
+
+    // A follower that cannot move was no part of the question.
+    let strays = |allocations: &Allocations| misplaced(allocations, family.iter().copied()).count();
+    let before = strays(allocations);
+    let undo = allocations.force(&moves);
+    let is_harmless = strays(allocations) <= before;
+    allocations.force(&undo);
+    (is_harmless && moves.contains_key(&slot)).then_some(moves)
 }
 
 fn has_own_order(allocations: &Allocations, service: usize) -> bool {

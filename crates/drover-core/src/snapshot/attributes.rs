@@ -19,7 +19,8 @@ impl Snapshot<'_> {
     }
 
     pub(crate) fn host_attributes(&self, host: &HostName) -> HostAttributes {
-        let mut host_attributes = self.state.attributes.get(host).cloned().unwrap_or_default();
+        let kept = self.state.attributes_under(&self.state.specs, host);
+        let mut host_attributes = kept.unwrap_or_default().into_owned();
         if !self.lasts(host, &host_attributes) {
             host_attributes.attributes.reboot = BTreeMap::new();
             host_attributes.boot = self.boot(host).cloned();
@@ -35,8 +36,8 @@ impl Snapshot<'_> {
             let (_, grant) = self.state.grant_at(&spec.name, Part::Main, host)?;
             return self.copy_report(grant)?.position.map(|_| 0);
         }
-        let host_attributes = self.state.attributes.get(host)?;
-        host_attributes.score(spec, self.lasts(host, host_attributes))
+        let host_attributes = self.state.attributes_under(&self.state.specs, host)?;
+        host_attributes.score(spec, self.lasts(host, &host_attributes))
     }
 }
 

@@ -116,7 +116,8 @@ impl ClusterState {
     pub(super) fn note_host(&self, allocations: &mut Allocations, host: &HostName) {
         let Some(member) = self.host(host) else { return };
         allocations.note_conditions(host, &member.conditions);
-        allocations.note_attributes(host, self.attributes.get(host).map(|kept| &kept.attributes));
+        let kept = self.attributes_under(allocations.specs(), host);
+        allocations.note_attributes(host, kept.as_ref().map(|kept| &kept.attributes));
         let spec = allocations.specs().hosts.get(host);
         let is_closed = spec.is_some_and(|spec| spec.labels.contains_key(NO_SCHEDULE));
         let leaving = member.leaving.as_ref().map(|_| Refusal::Leaving);

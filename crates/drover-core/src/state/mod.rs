@@ -3,6 +3,7 @@
 //! Every control host keeps a copy. Applying a write to it says which services and hosts are dirty.
 
 mod allocations;
+mod attributes;
 mod change_log;
 mod cluster;
 mod dirty;

@@ -228,7 +228,7 @@ impl Desk<'_> {
                 "OP_ID": "OP_INSTANCE_MIGRATE", "instance_name": guest.name, "allow_runtime_changes": false, "ignore_ipolicy": false,
                 "cleanup": false, "allow_failover": true, "ignore_hvversions": true, "target_node": to.map(|node_index| &cluster.nodes[node_index].name),
             });
-            crate::drop_nulls(&mut opcode);
+            crate::draft::drop_nulls(&mut opcode);
             opcode
         };
         let mirror = |to: usize| {

@@ -86,6 +86,8 @@ pub struct View<'a> {
     pub given: &'a [(String, String)],
     /// With the scopes that apply there, the narrowest first.
     pub scopes: &'a [String],
+    /// It is seen from inside the service's virtual machine, which runs the `encap` resources.
+    pub is_inside: bool,
 }
 
 impl<'a> View<'a> {
@@ -183,12 +185,7 @@ impl<'a> View<'a> {
             "kind" => "svc".into(),
             "path" | "svcpath" if self.namespace == "root" => self.name.into(),
             "path" | "svcpath" => format!("{}/svc/{}", self.namespace, self.name),
-            "fqdn" => format!(
-                "{}.{}.svc.{}",
-                self.name,
-                self.namespace,
-                inner("clustername").unwrap_or("default".into())
-            ),
+            "fqdn" => format!("{}.{}.svc.{}", self.name, self.namespace, inner("clustername")?),
             "rid" => section.name.clone(),
             "rindex" => section.name.split_once('#')?.1.into(),
             "nodename" | "short_nodename" => "{host}".into(),

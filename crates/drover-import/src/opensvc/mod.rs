@@ -1,16 +1,22 @@
 //! OpenSVC's service files. A file's name, such as `shop/svc/web.conf`, gives the service's.
 
+mod children;
 mod containers;
 mod ini;
+mod passwords;
 mod resources;
 mod schedule;
 mod storage;
 
+use std::collections::BTreeSet;
+
 use drover_model::{Error, Source};
 use serde_json::{Value as Json, json};
 
+use self::children::Child;
 use self::ini::{Section, View};
-use crate::{Draft, Imported, add_to, is_true, items, plain_name};
+use self::resources::is_encapsulated;
+use crate::{Draft, Imported, Rank, add_to, is_true, items, plain_name, text};
 
 /// In the order in which OpenSVC starts them.
 const GROUPS: [&str; 9] =
@@ -20,77 +26,140 @@ const GROUPS: [&str; 9] =
 struct Maker<'a, 'd> {
     view: View<'a>,
     draft: &'d mut Draft,
+    obstacles: &'d mut Obstacles,
     resources: Vec<Json>,
+}
+
+/// Why a service would start wrongly, each with its line.
+type Obstacles = BTreeSet<(usize, String)>;
+
+fn is_cluster_file(sections: &[Section]) -> bool {
+    sections.iter().any(|section| ["cluster", "node"].contains(&&*section.name))
 }
 
 pub fn import(sources: &[Source], given: &[(String, String)]) -> Result<Imported, Error> {
     let mut draft = Draft::default();
+    let mut given = given.to_vec();
+    for source in sources {
+        given.extend(cluster_name(source).map(|name| ("clustername".to_owned(), name)));
+    }
+    let mut children = Vec::new();
     for source in sources {
         let sections = ini::read(&draft.open(source)?, &draft)?;
-        let mut parts = source.name.rsplit('/');
-        if sections.iter().any(|section| ["cluster", "node"].contains(&&*section.name))
-            && sources.len() > 1
-        {
+        if is_cluster_file(&sections) && sources.len() > 1 {
             draft.note(1, "this configures the cluster or a node, and is left out");
             continue;
+        } else if !sections
+            .iter()
+            .any(|section| section.name == "DEFAULT" || GROUPS.contains(&group_of(section)))
+        {
+            let why = "this is no OpenSVC service, as it has no [DEFAULT] and no resource";
+            return Err(draft.fault(1, why, "name a service's .conf file"));
         }
-        let name = draft.name(
-            1,
-            parts.next().unwrap_or_default().trim_end_matches(".conf").trim_end_matches(".CONF"),
-        );
+        let mut parts = source.name.rsplit('/');
+        let file_name = parts.next().unwrap_or_default();
+        let name = draft.name(1, file_name.trim_end_matches(".conf").trim_end_matches(".CONF"));
         let namespace = parts
             .next()
             .filter(|text| *text == "svc")
             .and(parts.next())
             .filter(|text| *text != "opensvc")
             .map_or("root".into(), plain_name);
-        let view =
-            View { sections: &sections, namespace: &namespace, name: &name, given, scopes: &[] };
-        if !sections
-            .iter()
-            .any(|section| section.name == "DEFAULT" || GROUPS.contains(&group_of(section)))
-        {
-            return Err(draft.fault(
-                1,
-                "this is no OpenSVC service, as it has no [DEFAULT] and no resource",
-                "name a service's .conf file",
-            ));
+        let view = View {
+            sections: &sections,
+            namespace: &namespace,
+            name: &name,
+            given: &given,
+            scopes: &[],
+            is_inside: false,
+        };
+        children.extend(Child::all_in(view, &draft.file));
+        read_service(view, &mut draft);
+    }
+    children::order(children, &mut draft);
+    draft.finish()
+}
+
+fn cluster_name(source: &Source) -> Option<String> {
+    let sections = ini::read(&source.text().ok()?, &Draft::default()).ok()?;
+    let cluster = sections.into_iter().find(|section| section.name == "cluster")?;
+    Some(cluster.keywords.into_iter().find(|keyword| keyword.name == "name")?.value)
+}
+
+fn read_service(view: View, draft: &mut Draft) {
+    let mut obstacles = Obstacles::new();
+    let outer = service(view, draft, &mut obstacles);
+    let inner = encapsulated(view, draft, &outer, &mut obstacles);
+    note_keywords(view, draft, &mut obstacles);
+    let name = text(&outer["name"]);
+    obstacles.iter().for_each(|(line, why)| {
+        draft.rank(Rank::Serious, *line, format!("{name} is disabled: {why}"))
+    });
+    let reasons: Vec<_> = obstacles.into_iter().map(|(_, why)| why).collect();
+    for mut service in [outer].into_iter().chain(inner) {
+        if !reasons.is_empty() {
+            service["disabled"] = json!(true);
+            service["description"] = json!(format!("It is disabled: {}.", reasons.join("; ")));
         }
-        let service = service(view, &mut draft);
+        passwords::hide(&mut service, draft);
         draft.documents.push(service);
-        for section in sections.iter().filter(|section| !["env", "data"].contains(&&*section.name))
-        {
-            for keyword in &section.keywords {
-                if !keyword.is_honoured.get()
-                    && keyword.name != "comment"
-                    && !keyword.value.is_empty()
-                {
-                    let scope =
-                        keyword.scope.iter().map(|text| format!("@{text}")).collect::<String>();
-                    // OpenSVC reserves a service's disks as it starts, and Drover fences hosts.
-                    let remedy = match &*keyword.name {
-                        "scsireserv" => "; give each Host a `fence_scsi` method for these disks",
-                        _ => "",
-                    };
-                    draft.note(
-                        keyword.line,
-                        format!(
-                            "`{}{scope}` of [{}] is left out{remedy}",
-                            keyword.name, section.name
-                        ),
-                    );
-                } else if let Some(name) = unknown_reference(view, section, &keyword.name) {
-                    draft.note(
-                        keyword.line,
-                        format!(
-                            "{{{name}}} is not known here, and stays as it is; give it with --param"
-                        ),
-                    );
-                }
+    }
+}
+
+/// The `encap` resources, as a service whose hosts are the virtual machines.
+fn encapsulated(
+    view: View,
+    draft: &mut Draft,
+    outer: &Json,
+    obstacles: &mut Obstacles,
+) -> Option<Json> {
+    let first = view.sections.iter().find(|section| is_encapsulated(view, section))?;
+    let nodes =
+        view.section("DEFAULT").and_then(|top| view.take(top, "encapnodes")).unwrap_or_default();
+    let hosts: Vec<_> =
+        nodes.split_whitespace().map(|node| plain_name(&node.to_lowercase())).collect();
+    let name = format!("{}-encap", text(&outer["name"]));
+    if hosts.is_empty() {
+        obstacles.insert((first.line, format!("no `encapnodes` say where {name} runs")));
+    } else {
+        let text =
+            format!("the `encap` resources become {name}; add its virtual machines as hosts");
+        draft.rank(Rank::Serious, first.line, text);
+    }
+    let view = View { scopes: &["encapnodes".into()], is_inside: true, ..view };
+    let resources = Maker { view, draft, obstacles, resources: Vec::new() }.all();
+    Some(
+        json!({"kind": "Service", "name": name, "topology": "span", "placement": {"hosts": hosts}, "after": [outer["name"]], "resources": resources}),
+    )
+}
+
+/// Notes the keywords that nothing has come of, and finds references that are not known.
+fn note_keywords(view: View, draft: &mut Draft, obstacles: &mut Obstacles) {
+    for section in view.sections.iter().filter(|section| !["env", "data"].contains(&&*section.name))
+    {
+        for keyword in section.keywords.iter().filter(|keyword| keyword.name != "comment") {
+            if keyword.is_honoured.get() {
+                let unknown = unknown_reference(view, section, &keyword.name);
+                let why = unknown.map(|name| match &*name {
+                    "fqdn" => "{fqdn} holds the cluster's name; add cluster.conf, or give --param clustername=NAME".into(),
+                    _ => format!("{{{name}}} is not known here; give it with --param"),
+                });
+                obstacles.extend(why.map(|why| (keyword.line, why)));
+            } else if !keyword.value.is_empty() {
+                let scope = keyword.scope.iter().map(|text| format!("@{text}")).collect::<String>();
+                // OpenSVC reserves a service's disks as it starts, and Drover fences hosts.
+                let (rank, remedy) = match &*keyword.name {
+                    "scsireserv" => {
+                        (Rank::Serious, "; give each Host a `fence_scsi` method for these disks")
+                    }
+                    _ => (Rank::Minor, ""),
+                };
+                let text =
+                    format!("`{}{scope}` of [{}] is left out{remedy}", keyword.name, section.name);
+                draft.rank(rank, keyword.line, text);
             }
         }
     }
-    draft.finish()
 }
 
 fn unknown_reference(view: View, section: &Section, key: &str) -> Option<String> {
@@ -125,7 +194,7 @@ fn path(view: View, text: &str) -> String {
     if namespace == "root" { name } else { format!("{}/{name}", plain_name(namespace)) }
 }
 
-fn service(view: View, draft: &mut Draft) -> Json {
+fn service(view: View, draft: &mut Draft, obstacles: &mut Obstacles) -> Json {
     let empty = Section { line: 1, name: "DEFAULT".into(), keywords: Vec::new() };
     let top = view.section("DEFAULT").unwrap_or(&empty);
     let words = |names: &str| {
@@ -152,7 +221,10 @@ fn service(view: View, draft: &mut Draft) -> Json {
         },
         _ => {
             view.keyword(top, "nodes").inspect(|keyword| keyword.is_honoured.set(false));
-            draft.note(top.line, "its nodes are not known here, so it may run on any host");
+            obstacles.insert((
+                top.line,
+                "its nodes are not known here; list them in `placement.hosts`".into(),
+            ));
         }
     }
     let distant: Vec<_> =
@@ -232,7 +304,7 @@ fn service(view: View, draft: &mut Draft) -> Json {
         });
         add_to(&mut service["after"], path(view, name) + &host);
     }
-    service["children"] = words("children slaves").iter().map(|word| path(view, word)).collect();
+    service["children"] = words("slaves").iter().map(|word| path(view, word)).collect();
     service["disabled"] = json!(view.take(top, "disable").is_some_and(|view| is_true(&view)));
     // There the lower number wins, and 50 is usual.
     service["priority"] = json!(
@@ -250,8 +322,8 @@ fn service(view: View, draft: &mut Draft) -> Json {
         },
     );
 
-    let make = |draft: &mut Draft, scopes: &[String]| {
-        Maker { view: View { scopes, ..view }, draft, resources: Vec::new() }.all()
+    let mut make = |draft: &mut Draft, scopes: &[String]| {
+        Maker { view: View { scopes, ..view }, draft, obstacles, resources: Vec::new() }.all()
     };
     let usual = make(draft, &["nodes".into()]);
     let scopes = view
@@ -263,7 +335,8 @@ fn service(view: View, draft: &mut Draft) -> Json {
         !["nodes", "drpnodes", "encapnodes", "flex_primary", "drp_flex_primary"]
             .contains(&text.as_str())
     });
-    for host in named.chain(&distant).collect::<std::collections::BTreeSet<_>>() {
+    let mut incomplete = Vec::new();
+    for host in named.chain(&distant).collect::<BTreeSet<_>>() {
         let mut own = make(
             draft,
             &[host.clone(), if distant.contains(host) { "drpnodes" } else { "nodes" }.into()],
@@ -274,7 +347,7 @@ fn service(view: View, draft: &mut Draft) -> Json {
             .count()
             > 0
         {
-            draft.note(top.line, format!("the resources that only {host} has are left out"));
+            incomplete.push((top.line, format!("the resources that only {host} has are left out")));
         }
         if !own.is_empty() {
             add_to(
@@ -283,6 +356,7 @@ fn service(view: View, draft: &mut Draft) -> Json {
             );
         }
     }
+    obstacles.extend(incomplete);
     service["resources"] = json!(usual);
     let has_host = items(&service["overrides"])
         .chain(&usual)

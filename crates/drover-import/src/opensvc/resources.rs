@@ -2,7 +2,7 @@
 
 use serde_json::{Value as Json, json};
 
-use super::ini::Section;
+use super::ini::{Section, View};
 use super::schedule::period;
 use super::{GROUPS, Maker, group_of, path};
 use crate::cephadm::bytes;
@@ -13,6 +13,14 @@ const LIMITS: [&str; 11] =
 
 pub fn name_of(section: &str) -> String {
     plain_name(&section.replace('#', "-"))
+}
+
+/// Whether the agent inside the service's virtual machine runs the resource.
+pub fn is_encapsulated<'a>(view: View<'a>, section: &'a Section) -> bool {
+    let has_tag = view
+        .peek(section, "tags")
+        .is_some_and(|tags| tags.split_whitespace().any(|tag| tag == "encap"));
+    view.take(section, "encap").is_some_and(|word| is_true(&word)) || has_tag
 }
 
 /// Only a line with a shell's own marks is given to one.
@@ -60,7 +68,8 @@ impl<'a> Maker<'a, '_> {
         });
         for section in sections {
             let group = group_of(section);
-            if section.name == "sync#i0" && self.is(section, "disable") {
+            let is_unused = section.name == "sync#i0" && self.is(section, "disable");
+            if is_unused || is_encapsulated(view, section) != view.is_inside {
                 continue;
             }
             let kind = view.peek(section, "type").unwrap_or_default();
@@ -81,16 +90,7 @@ impl<'a> Maker<'a, '_> {
                     let resource = self.with_flags(section, resource);
                     self.resources.push(resource)
                 }
-                None => {
-                    self.draft.note(
-                        section.line,
-                        format!(
-                            "[{}] is left out, as it is incomplete or of a type that Drover lacks",
-                            section.name
-                        ),
-                    );
-                    section.keywords.iter().for_each(|keyword| keyword.is_honoured.set(false));
-                }
+                None => self.leave_out(section),
             }
         }
         self.give_files_to_their_readers();
@@ -98,6 +98,18 @@ impl<'a> Maker<'a, '_> {
             self.resources.into_iter().partition(|value| value["standby"] == true);
         first.extend::<Vec<_>>(rest);
         first
+    }
+
+    fn leave_out(&mut self, section: &'a Section) {
+        let why = format!("[{}] is incomplete or of a type that Drover lacks", section.name);
+        let is_dispensable = ["disable", "optional"].iter().any(|key| self.is(section, key))
+            || ["sync", "task"].contains(&group_of(section));
+        if is_dispensable {
+            self.draft.note(section.line, format!("{why}, and is left out"));
+        } else {
+            self.obstacles.insert((section.line, why));
+        }
+        section.keywords.iter().for_each(|keyword| keyword.is_honoured.set(false));
     }
 
     pub(super) fn is(&self, section: &'a Section, names: &str) -> bool {

@@ -6,29 +6,34 @@ use drover_model::{FenceKind, Span};
 use serde_json::{Value as Json, json};
 
 use super::Cib;
-use super::xml::{Element, Pairs, Role, grandchildren, id, role, score};
-use crate::span;
+use super::xml::{Element, Pairs, Role, id, role, score};
+use crate::draft::refusal;
+use crate::{Rank, span};
 
 /// These agents speak to one host's own controller, and take no plug.
 const SINGLE: [&str; 10] =
     ["ipmi", "ilo", "drac", "redfish", "imm", "amt", "rsa", "rsb", "kdump", "heuristics"];
+/// These have such a name, but switch the blades of a chassis.
+const CHASSIS: [&str; 2] = ["fence_ilo_moonshot", "fence_drac5"];
 
 impl<'a> Cib<'a> {
     /// The device once for each of the node's outlets, or not at all if it does not fence that node.
     fn outlets(&mut self, device: Element<'a>, uname: &str, is_named: bool) -> Vec<Json> {
-        let agent = match self.attribute(device, "type") {
+        let agent = match self.xml.attribute(device, "type") {
             "external/sbd" => "fence_sbd",
             agent => agent,
         };
         let mut pairs = self.values(device, "instance_attributes");
         if !agent.starts_with("fence_") || agent == "fence_legacy" {
-            self.note(
+            self.rank(
+                Rank::Serious,
                 device,
                 format!("{} is left out, as `{agent}` is no standard fence agent", id(device)),
             );
             return Vec::new();
         } else if agent == "fence_kdump" {
-            self.note(
+            self.rank(
+                Rank::Serious,
                 device,
                 format!(
                     "{} is left out, as `{agent}` cuts no power; give the hosts a `watchdog`",
@@ -39,7 +44,7 @@ impl<'a> Cib<'a> {
         } else if self.settings(device, "meta_attributes").get("target-role").map(role)
             == Some(Role::Stopped)
         {
-            self.note(device, format!("{} is stopped, and is left out", id(device)));
+            self.rank(Rank::Serious, device, format!("{} is stopped, and is left out", id(device)));
             return Vec::new();
         }
         let own = Pairs(
@@ -61,10 +66,12 @@ impl<'a> Cib<'a> {
             text.split([' ', ',', ';', '\t']).any(|part| part.eq_ignore_ascii_case(uname))
         });
         let is_open = is_listed.is_none() && own.get("pcmk_host_map").is_none();
-        let is_single = SINGLE.iter().any(|text| agent.contains(text))
+        let is_single = (SINGLE.iter().any(|text| agent.contains(text))
+            && !CHASSIS.contains(&agent))
             || ["port", "plug"].iter().any(|text| pairs.get(text).is_some());
         if is_open && is_single && !is_named {
-            self.note(
+            self.rank(
+                Rank::Serious,
                 device,
                 format!("{} is left out, as it does not say which node it fences", id(device)),
             );
@@ -72,7 +79,15 @@ impl<'a> Cib<'a> {
         } else if !(is_named || is_open || plugs.is_some() || is_listed == Some(true)) {
             return Vec::new();
         }
-        let key = own.get("pcmk_host_argument").unwrap_or(if is_single { "none" } else { "plug" });
+        // A controller of one host takes what the map gives as its address, unless it has one.
+        let has_address = ["ip", "ipaddr"].iter().any(|name| pairs.get(name).is_some());
+        let has_plug = ["port", "plug"].iter().any(|name| pairs.get(name).is_some());
+        let usual_key = match plugs {
+            _ if !is_single => "plug",
+            Some(_) if !has_address && !has_plug => "ip",
+            _ => "none",
+        };
+        let key = own.get("pcmk_host_argument").unwrap_or(usual_key);
         let timeout = own
             .get("pcmk_off_timeout")
             .or(own.get("pcmk_reboot_timeout"))
@@ -111,12 +126,12 @@ impl<'a> Cib<'a> {
         Some(json!({"watchdog": {"device": "/dev/watchdog", "timeout": timeout}}))
     }
 
-    pub(super) fn fencing_of(&mut self, index: usize, configuration: Element<'a>) -> Json {
+    pub(super) fn fencing_of(&mut self, index: usize) -> Json {
         let node = &self.nodes[index];
         let mut levels = BTreeMap::new();
         let mut watchdog_level = None;
         let uname = node.uname();
-        for level in grandchildren(configuration, "fencing-topology") {
+        for level in self.xml.entries("fencing-topology") {
             let fits_pattern = level
                 .attribute("target-pattern")
                 .and_then(|text| regex_lite::Regex::new(text).ok())
@@ -167,7 +182,7 @@ impl<'a> Cib<'a> {
     }
 
     fn is_watchdog(&self, device: Element<'a>) -> bool {
-        self.attribute(device, "type") == "fence_watchdog"
+        self.xml.attribute(device, "type") == "fence_watchdog"
     }
 
     /// The method that one level amounts to.
@@ -181,9 +196,14 @@ impl<'a> Cib<'a> {
         };
         if all.iter().all(is_inert) {
             let text = format!("{} is left out, as it switches nothing", id(*devices.first()?));
-            self.note(devices[0], text);
+            self.rank(Rank::Serious, devices[0], text);
             return None;
         }
-        if all.len() > 1 { Some(json!({"all": all})) } else { all.pop() }
+        let method = if all.len() > 1 { json!({"all": all}) } else { all.pop()? };
+        if let Some(why) = refusal(json!({"kind": "Host", "name": "any", "fence": [method]})) {
+            self.rank(Rank::Serious, devices[0], format!("{} is left out: {why}", id(devices[0])));
+            return None;
+        }
+        Some(method)
     }
 }

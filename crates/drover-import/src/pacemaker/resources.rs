@@ -1,243 +1,198 @@
-//! Primitives, groups and clones.
+//! Turns a primitive into a resource: its driver, its parameters and its operations.
 
 use serde_json::{Value as Json, json};
 
-use super::xml::{Element, INFINITY, Pairs, Role, children, id, role, tag};
-use super::{Cib, Member, Shape, Unit};
-use crate::{is_true, span};
+use super::Cib;
+use super::rules::Subject;
+use super::units::{Down, Member, Shape};
+use super::xml::{Element, Pairs, id, tag};
+use crate::draft::refusal;
+use crate::{Rank, is_secret, is_true, plain_name, span};
 
-/// Those that are acted on, or that ask for what Drover does anyway.
-const KNOWN_META: &str = "target-role is-managed maintenance priority resource-stickiness migration-threshold allow-migrate \
-    clone-max clone-node-max clone-min promotable promoted-max master-max promoted-node-max master-node-max \
-    globally-unique interleave notify ordered collocated description";
-const SECRET_WORDS: [&str; 6] = ["passw", "secret", "token", "community", "_key", "apikey"];
+/// Without a `migration-threshold` Pacemaker restarts in place until a start fails. Drover counts
+/// failed starts with the rest, so a high number would keep a broken resource from failing over.
+const USUAL_RESTARTS: usize = 3;
+const MOST_RESTARTS: usize = 1000;
+
+fn milliseconds(span: &str) -> Option<u64> {
+    span.trim_end_matches("ms").parse().ok()
+}
 
 impl<'a> Cib<'a> {
-    fn defaults(&mut self, section: &str) -> Pairs<'a> {
-        self.xml
-            .first(section)
-            .map(|node| self.settings(node, "meta_attributes"))
-            .unwrap_or_default()
-    }
-
-    /// A primitive's own, or its template's.
-    pub(super) fn attribute(&self, element: Element<'a>, name: &str) -> &'a str {
-        let template = || self.xml.find(element.attribute("template")?)?.attribute(name);
-        element.attribute(name).or_else(template).unwrap_or_default()
-    }
-
-    pub(super) fn read_unit(&mut self, element: Element<'a>) {
-        let defaults = self.defaults("rsc_defaults");
-        let own = self.settings(element, "meta_attributes");
-        let shape = match tag(element) {
-            "template" => return,
-            "primitive" | "group" => Shape::Single,
-            "master" | "master_slave" => Shape::Promotable,
-            "clone" if own.is("promotable", false) => Shape::Promotable,
-            "clone" => Shape::Clone,
-            other => {
-                return self.note(element, format!("the <{other}> `{}` is left out", id(element)));
-            }
-        };
-        let mut members = Vec::new();
-        let mut is_stopped = false;
-        for primitive in element.descendants().filter(|node| tag(*node) == "primitive") {
-            if self.attribute(primitive, "class") == "stonith" {
-                self.devices.push(primitive);
-                continue;
-            }
-            let mut meta = Pairs::default();
-            for level in primitive.ancestors().take_while(|node| tag(*node) != "resources") {
-                let settings = self.settings(level, "meta_attributes");
-                if tag(level) == "group"
-                    && !(settings.is("ordered", true) && settings.is("collocated", true))
-                {
-                    self.note(
-                        level,
-                        format!("the members of {} run on one host, and in order", id(level)),
-                    );
-                }
-                meta = meta.over(&settings);
-            }
-            let meta = meta.over(&defaults);
-            self.note_others(&meta, KNOWN_META, "meta attribute");
-            let mut resource = self.resource(primitive, &meta, shape);
-            // A group goes no further than its first stopped member.
-            is_stopped |= meta.get("target-role").map(role) == Some(Role::Stopped);
-            if is_stopped && !resource.is_null() {
-                resource["disabled"] = json!(true);
-            }
-            members.push(Member { element: primitive, meta, resource });
-        }
-        let Some(first) = members.first() else { return };
-        let meta = own.over(&first.meta);
-        let shape = self.mark_promotable(element, shape, &mut members);
-        let name = self.draft.name(self.xml.line(element), id(element));
-        let has_braces = members
-            .iter()
-            .flat_map(|member| crate::entries(&member.resource["ocf"]["params"]))
-            .any(|entry| crate::text(entry.1).contains('{'));
-        let fences_stops = shape != Shape::Clone
-            && self.options.is("stonith-enabled", true)
-            && self.xml.first("configuration").is_some_and(|other| {
-                other.descendants().any(|node| node.attribute("class") == Some("stonith"))
-            });
-        let blocks = element.descendants().any(|node| {
-            node.attribute("name") == Some("stop") && node.attribute("on-fail") == Some("block")
-        });
-        let service = json!({"kind": "Service", "name": name, "references": has_braces.then_some("none"), "stop_failure": (fences_stops && !blocks).then_some("fence")});
-        self.units.push(Unit {
-            element,
-            name,
-            shape,
-            meta,
-            members,
-            scores: Default::default(),
-            service,
-            follows: None,
-            leads: false,
-        });
-    }
-
-    /// In a group, only some agents may know of roles.
-    fn mark_promotable(
-        &mut self,
-        element: Element<'a>,
-        shape: Shape,
-        members: &mut [Member<'a>],
-    ) -> Shape {
-        let has_roles = |member: &Member| {
-            member
-                .element
-                .descendants()
-                .any(|node| node.has_attribute("role") || node.attribute("name") == Some("promote"))
-        };
-        let is_any = members.iter().any(has_roles);
-        let able = members
-            .iter_mut()
-            .filter(|member| member.resource["ocf"].is_object() && (!is_any || has_roles(member)));
-        match shape {
-            Shape::Promotable
-                if able.map(|member| member.resource["role"] = json!("promotable")).count()
-                    == 0 =>
-            {
-                self.note(
-                    element,
-                    format!("{} has no OCF agent to promote, and is only cloned", id(element)),
-                );
-                Shape::Clone
-            }
-            other => other,
-        }
-    }
-
     /// Passwords go into a Secret that has the primitive's name.
     pub(super) fn parameters(&mut self, primitive: Element<'a>, pairs: &Pairs<'a>) -> Json {
-        let name = crate::plain_name(id(primitive));
-        let mut secrets = serde_json::Map::new();
+        self.hide_passwords(&plain_name(id(primitive)), pairs)
+    }
+
+    fn hide_passwords(&mut self, secret: &str, pairs: &Pairs<'a>) -> Json {
+        let mut data = serde_json::Map::new();
         let each = pairs.0.iter().map(|(key, (value, _))| {
-            let lower = key.to_lowercase();
-            let is_path = ["file", "script", "path"].iter().any(|text| lower.ends_with(text))
-                || value.starts_with('/');
-            if is_path
-                || value.is_empty()
-                || !(lower.ends_with("pass")
-                    || SECRET_WORDS.iter().any(|secret_word| lower.contains(secret_word)))
-            {
+            if !is_secret(key, value) {
                 return (key.clone(), json!(value));
             }
-            secrets.insert(crate::plain_name(key), json!(value));
-            (key.clone(), json!({"secret": format!("{name}/{}", crate::plain_name(key))}))
+            data.insert(plain_name(key), json!(value));
+            (key.clone(), json!({"secret": format!("{secret}/{}", plain_name(key))}))
         });
         let parameters = each.collect();
-        if !secrets.is_empty() {
-            self.draft.add_once(json!({"kind": "Secret", "name": name, "data": secrets}));
+        if !data.is_empty() {
+            self.draft.add_once(json!({"kind": "Secret", "name": secret, "data": data}));
         }
         parameters
     }
 
-    fn resource(&mut self, primitive: Element<'a>, meta: &Pairs<'a>, shape: Shape) -> Json {
-        let [class, provider, kind] =
-            ["class", "provider", "type"].map(|text| self.attribute(primitive, text));
-        let mut pairs = self.values(primitive, "instance_attributes");
-        for parent in primitive.ancestors().skip(1).take_while(|node| tag(*node) != "resources") {
-            pairs = pairs.over(&self.values(parent, "instance_attributes"));
+    /// The primitive's parameters on a node, and a set of them that applies only at times.
+    fn parameters_on(
+        &self,
+        primitive: Element<'a>,
+        node: Option<usize>,
+    ) -> (Pairs<'a>, Option<Element<'a>>) {
+        let subject =
+            Subject { node: node.map(|node| &self.nodes[node]), primitive: Some(primitive) };
+        let mut pairs = Pairs::default();
+        let mut doubtful = None;
+        for level in primitive.ancestors().take_while(|node| tag(*node) != "resources") {
+            let settings = self.xml.applying(level, "instance_attributes", subject);
+            pairs = pairs.over(&settings.pairs);
+            doubtful = doubtful.or(settings.doubtful.first().copied());
         }
-        let is_variable = |text: &str| {
+        (pairs, doubtful)
+    }
+
+    /// The parameters that an agent of this class can read.
+    fn readable(&mut self, mut pairs: Pairs<'a>, class: &str) -> Pairs<'a> {
+        let is_variable = |name: &str| {
             class == "ocf"
-                && text
-                    .chars()
-                    .all(|character| character.is_ascii_alphanumeric() || character == '_')
+                && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
         };
-        for (name, (_, at)) in
-            pairs.0.extract_if(.., |name, _| !is_variable(name)).collect::<Vec<_>>()
-        {
-            self.note(at, format!("the parameter `{name}` is left out, as no agent can read it"));
+        for (name, (_, at)) in pairs.0.extract_if(.., |name, _| !is_variable(name)) {
+            let text = format!("the parameter `{name}` is left out, as no agent can read it");
+            self.rank(Rank::Minor, at, text);
         }
-        let mut resource = match &*class.to_lowercase() {
-            "ocf" if (provider, kind) != ("pacemaker", "remote") => {
+        pairs
+    }
+
+    /// Fills in the member's resource. It may have one although it must stay down.
+    pub(super) fn make_resource(
+        &mut self,
+        member: &mut Member<'a>,
+        shape: Shape,
+    ) -> Result<(), Down<'a>> {
+        let primitive = member.element;
+        let class = self.xml.attribute(primitive, "class").to_lowercase();
+        let mut resource = self.driver(member, &class, shape)?;
+        let (usual, ruled) = self.parameters_on(primitive, None);
+        let usual = self.readable(usual, &class);
+        if class == "ocf" {
+            resource["ocf"]["params"] = self.parameters(primitive, &usual);
+        }
+        resource["name"] = json!(self.draft.name(self.xml.line(primitive), id(primitive)));
+        let threshold = member.meta.number(&["migration-threshold"]).filter(|count| *count > 0);
+        let is_fatal = self.options.is("start-failure-is-fatal", true);
+        let usual_restarts = if is_fatal { USUAL_RESTARTS } else { MOST_RESTARTS };
+        resource["restarts"] =
+            json!(threshold.map_or(usual_restarts, |count| count - 1).min(MOST_RESTARTS));
+        self.read_operations(primitive, &mut resource);
+        let alone = json!({"kind": "Service", "name": "any", "references": "none", "resources": [resource]});
+        if let Some(why) = refusal(alone) {
+            return Err(Down::withheld(primitive, format!("Drover cannot take it: {why}")));
+        }
+        member.resource = resource;
+        if let Some((name, (_, at))) = usual.0.iter().find(|(_, (value, _))| *value == "lrm://") {
+            return Err(Down::withheld(
+                *at,
+                format!("`cibsecret` keeps its `{name}` outside the CIB"),
+            ));
+        }
+        for node in (0..self.nodes.len()).filter(|_| ruled.is_some() && class == "ocf") {
+            let (own, doubtful) = self.parameters_on(primitive, Some(node));
+            if let Some(set) = doubtful {
+                return Err(Down::withheld(set, "its parameters change with the time"));
+            }
+            let own = self.readable(own, &class);
+            if own.0 != usual.0 {
+                let secret =
+                    plain_name(&format!("{:.30}-{}", id(primitive), self.nodes[node].name));
+                member.overrides.push((node, self.hide_passwords(&secret, &own)));
+            }
+        }
+        Ok(())
+    }
+
+    fn driver(&mut self, member: &Member<'a>, class: &str, shape: Shape) -> Result<Json, Down<'a>> {
+        let Member { element, meta, .. } = member;
+        let [_, provider, kind] = self.xml.agent(*element);
+        let cannot_run =
+            |what: String| Err(Down::withheld(*element, format!("Drover cannot run {what}")));
+        Ok(match class {
+            _ if tag(*element) != "primitive" => {
+                return cannot_run(format!("a <{}>", tag(*element)));
+            }
+            "ocf" if (provider, kind) == ("pacemaker", "remote") => {
+                self.remote_nodes.insert(id(*element));
+                return cannot_run("a remote node".into());
+            }
+            "ocf" => {
                 let migrate = meta.is("allow-migrate", false) && shape == Shape::Single;
                 let provider = if provider.is_empty() { "heartbeat" } else { provider };
                 // Copies that share a host cannot share a name.
-                let instance =
-                    (!meta.is("globally-unique", false)).then(|| crate::plain_name(id(primitive)));
-                json!({"ocf": {"agent": format!("{provider}:{kind}"), "instance": instance, "params": self.parameters(primitive, &pairs), "migrate": migrate}})
+                let shares_host =
+                    shape == Shape::Clone && meta.number(&["clone-node-max"]) > Some(1);
+                let is_unique = shape == Shape::Clone && meta.is("globally-unique", shares_host);
+                let instance = (!is_unique).then(|| plain_name(id(*element)));
+                json!({"ocf": {"agent": format!("{provider}:{kind}"), "instance": instance, "migrate": migrate}})
             }
-            "lsb" => {
-                json!({"script": {"lsb": if kind.starts_with('/') { kind.into() } else { format!("/etc/init.d/{kind}") }}})
-            }
+            "lsb" if kind.starts_with('/') => json!({"script": {"lsb": kind}}),
+            "lsb" => json!({"script": {"lsb": format!("/etc/init.d/{kind}")}}),
             "systemd" | "service" => {
-                let has_ending = [".service", ".socket", ".mount", ".target", ".timer", ".path"]
-                    .iter()
-                    .any(|text| kind.ends_with(text));
+                let endings = [".service", ".socket", ".mount", ".target", ".timer", ".path"];
+                let has_ending = endings.iter().any(|ending| kind.ends_with(ending));
                 json!({"systemd": {"unit": if has_ending { kind.into() } else { format!("{kind}.service") }}})
             }
-            _ => {
-                self.note(
-                    primitive,
-                    format!("{} is left out, as Drover cannot run {class}:{kind}", id(primitive)),
-                );
-                return Json::Null;
-            }
-        };
-        resource["name"] = json!(self.draft.name(self.xml.line(primitive), id(primitive)));
-        let threshold = meta.number(&["migration-threshold"]).filter(|count| *count > 0);
-        // Without one, Pacemaker restarts in place for ever.
-        resource["restarts"] =
-            json!(threshold.map_or(INFINITY as usize, |count| count - 1).min(1000));
-        self.operations(primitive, &mut resource);
-        resource
+            _ => return cannot_run(format!("{class}:{kind}")),
+        })
     }
 
-    fn operations(&mut self, primitive: Element<'a>, resource: &mut Json) {
-        let defaults = self.defaults("op_defaults");
-        let template = primitive.attribute("template").and_then(|text| self.xml.find(text));
-        let usual =
-            defaults.get("timeout").or(self.options.get("default-action-timeout")).and_then(span);
-        self.note_others(&defaults, "timeout record-pending", "default for operations");
-        if usual.is_some() {
-            (resource["timeout"], resource["check"]) =
-                (json!({"start": usual, "stop": usual}), json!({"timeout": usual}));
-        }
-        let lists =
-            template.into_iter().chain([primitive]).flat_map(|node| children(node, "operations"));
-        let all: Vec<_> = lists.flat_map(|node| children(self.xml.resolve(node), "op")).collect();
-        let mut intervals = Vec::new();
-        for op in all {
+    /// Each enabled operation, with its settings over the defaults.
+    pub(super) fn operations_of(
+        &mut self,
+        primitive: Element<'a>,
+    ) -> Vec<(Element<'a>, Pairs<'a>)> {
+        let mut all = Vec::new();
+        for op in self.xml.operations(primitive) {
+            let own =
+                Pairs(op.attributes().map(|key| (key.name().into(), (key.value(), op))).collect());
             let more =
                 self.settings(op, "meta_attributes").over(&self.values(op, "instance_attributes"));
-            let value = |name: &str| op.attribute(name).or(more.get(name));
-            let name = value("name").unwrap_or_default();
-            let timeout = value("timeout").and_then(span);
-            if value("enabled").is_some_and(|text| !is_true(text)) {
-                continue;
-            }
+            all.push((op, own.over(&more).over(&self.operation_defaults(primitive))));
+        }
+        all.retain(|(_, settings)| settings.get("enabled").is_none_or(is_true));
+        all
+    }
+
+    pub(super) fn operation_defaults(&mut self, primitive: Element<'a>) -> Pairs<'a> {
+        let Some(section) = self.xml.section("op_defaults") else { return Pairs::default() };
+        let subject = Subject { node: None, primitive: Some(primitive) };
+        let settings = self.xml.applying(section, "meta_attributes", subject);
+        settings.doubtful.into_iter().for_each(|set| self.note_doubtful(set));
+        self.xml.respelled(settings.pairs)
+    }
+
+    fn read_operations(&mut self, primitive: Element<'a>, resource: &mut Json) {
+        let defaults = self.operation_defaults(primitive);
+        let usual =
+            defaults.get("timeout").or(self.options.get("default-action-timeout")).and_then(span);
+        self.note_others(&defaults, "timeout record-pending on-fail", "default for operations");
+        if usual.is_some() {
+            resource["timeout"] = json!({"start": usual, "stop": usual});
+            resource["check"] = json!({"timeout": usual});
+        }
+        let mut intervals = Vec::new();
+        for (op, settings) in self.operations_of(primitive) {
+            let name = settings.get("name").unwrap_or_default();
             let place = match name {
                 "monitor" | "status" => {
                     intervals.extend(
-                        value("interval")
-                            .and_then(span)
-                            .and_then(|text| text.trim_end_matches("ms").parse::<u64>().ok()),
+                        settings.get("interval").and_then(span).as_deref().and_then(milliseconds),
                     );
                     &mut resource["check"]["timeout"]
                 }
@@ -247,35 +202,47 @@ impl<'a> Cib<'a> {
                 "migrate_to" | "migrate_from" => &mut resource["timeout"]["migrate"],
                 _ => continue,
             };
-            let length = |text: &str| text.trim_end_matches("ms").parse::<u64>().ok();
-            if let Some(timeout) = timeout.filter(|timeout| {
-                length(timeout)
-                    > place.as_str().filter(|text| Some(*text) != usual.as_deref()).and_then(length)
-            }) {
+            let longest = place
+                .as_str()
+                .filter(|text| Some(*text) != usual.as_deref())
+                .and_then(milliseconds);
+            let timeout = settings.get("timeout").and_then(span);
+            if let Some(timeout) = timeout.filter(|timeout| milliseconds(timeout) > longest) {
                 *place = json!(timeout);
             }
-            match (name, value("on-fail").unwrap_or("restart")) {
-                (_, "restart") | ("stop", "fence" | "block") => {}
-                ("monitor", "ignore") => resource["unmonitored"] = json!(true),
-                (_, other) => self.note(op, format!("`on-fail={other}` is left out: a failed `{name}` is tried again, or fails over")),
-            }
-            let ignored =
-                ["start-delay", "interval-origin", "OCF_CHECK_LEVEL", "requires"].into_iter();
-            for key in ignored
-                .filter(|key| value(key).is_some_and(|text| text != "0" && text != "0s"))
-                .collect::<Vec<_>>()
-            {
-                self.note(op, format!("`{key}` is left out"));
+            self.read_on_fail(op, name, settings.get("on-fail").unwrap_or("restart"), resource);
+            for key in ["start-delay", "interval-origin", "OCF_CHECK_LEVEL", "requires"] {
+                if settings.get(key).is_some_and(|text| text != "0" && text != "0s") {
+                    self.rank(Rank::Minor, op, format!("`{key}` is left out"));
+                }
             }
         }
         if let Some(shortest) = intervals.into_iter().min() {
-            (resource["check"]["interval"], resource["check"]["failures"]) =
-                (json!(format!("{shortest}ms")), json!(1));
+            resource["check"]["interval"] = json!(format!("{shortest}ms"));
+            resource["check"]["failures"] = json!(1);
         } else {
-            self.note(
-                primitive,
-                format!("{} has no monitor, but Drover checks and recovers it", id(primitive)),
-            );
+            let text = "a resource without a monitor is checked and recovered all the same";
+            self.note(primitive, text);
         }
+    }
+
+    fn read_on_fail(&mut self, op: Element<'a>, name: &str, on_fail: &str, resource: &mut Json) {
+        let outcome = match (name, on_fail) {
+            (_, "restart") | ("stop", "fence" | "block") => return,
+            ("monitor", "ignore" | "block" | "stop") => {
+                resource["restarts"] = json!(0);
+                resource["unmonitored"] = json!(true);
+                if on_fail != "stop" {
+                    return;
+                }
+                "is reported, and stops nothing"
+            }
+            ("monitor", "fence" | "standby" | "migrate") => {
+                resource["restarts"] = json!(0);
+                "moves only its own service"
+            }
+            _ => "is tried again, or fails over",
+        };
+        self.note(op, format!("`on-fail={on_fail}` is left out: a failed `{name}` {outcome}"));
     }
 }

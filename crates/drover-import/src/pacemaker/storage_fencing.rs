@@ -4,7 +4,7 @@ use serde_json::{Value as Json, json};
 
 use super::Cib;
 use super::xml::{Element, id};
-use crate::text;
+use crate::{Rank, text};
 
 impl<'a> Cib<'a> {
     /// The outlet as Drover needs it, or `None` if the CIB lacks something for that.
@@ -25,7 +25,7 @@ impl<'a> Cib<'a> {
         match fitted {
             Ok(params) => outlet["params"] = params,
             Err(why) => {
-                self.note(device, format!("{name} is left out, as {why}"));
+                self.rank(Rank::Serious, device, format!("{name} is left out, as {why}"));
                 return None;
             }
         }

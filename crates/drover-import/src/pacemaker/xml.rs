@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 
 use drover_model::Error;
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
 use roxmltree::{Document, Node, ParsingOptions};
 
-use super::Cib;
 use crate::{Draft, is_true};
 
 pub type Element<'a> = Node<'a, 'a>;
@@ -47,34 +49,74 @@ pub fn parse<'a>(text: &'a str, draft: &Draft) -> Result<Document<'a>, Error> {
 }
 
 pub struct Xml<'a> {
-    root: Element<'a>,
+    configuration: Element<'a>,
+    pub today: Date,
     /// Where each line begins.
     starts: Vec<usize>,
     by_id: BTreeMap<&'a str, Element<'a>>,
 }
 
 impl<'a> Xml<'a> {
-    pub fn of(document: &'a Document<'a>, text: &str) -> Self {
+    pub fn of(document: &'a Document<'a>, text: &str, today: Date) -> Option<Self> {
+        let configuration = document.descendants().find(|node| tag(*node) == "configuration");
+        let configuration = configuration.filter(Node::has_children)?;
+        let is_reference =
+            |node: &Element| ["obj_ref", "resource_ref", "node"].contains(&tag(*node));
+        let defined = configuration.descendants().filter(|node| !is_reference(node));
         let mut xml = Self {
-            root: document.root(),
+            configuration,
+            today,
             starts: text.match_indices('\n').map(|entry| entry.0).collect(),
-            by_id: BTreeMap::new(),
+            by_id: defined.filter_map(|node| Some((node.attribute("id")?, node))).collect(),
         };
-        let configured = xml
-            .first("configuration")
-            .into_iter()
-            .flat_map(|node| node.descendants())
-            .filter(|node| tag(*node) != "obj_ref");
-        let is_reference = |node: &Element| ["resource_ref", "node"].contains(&tag(*node));
-        xml.by_id = configured
-            .filter(|node| !is_reference(node))
-            .filter_map(|node| Some((node.attribute("id")?, node)))
-            .collect();
-        xml
+        let executed = xml.header("execution-date").and_then(|text| text.parse().ok());
+        if let Some(time) = executed.and_then(|seconds| Timestamp::from_second(seconds).ok()) {
+            xml.today = TimeZone::UTC.to_datetime(time).date();
+        }
+        Some(xml)
     }
 
-    pub fn first(&self, name: &str) -> Option<Element<'a>> {
-        self.root.descendants().find(|node| tag(*node) == name)
+    /// An attribute of the <cib> itself.
+    pub fn header(&self, name: &str) -> Option<&'a str> {
+        self.configuration.parent()?.attribute(name)
+    }
+
+    pub fn section(&self, name: &'a str) -> Option<Element<'a>> {
+        children(self.configuration, name).next()
+    }
+
+    /// The elements in that section of the configuration.
+    pub fn entries(&self, name: &'a str) -> impl Iterator<Item = Element<'a>> + use<'a> {
+        grandchildren(self.configuration, name)
+    }
+
+    /// The elements in the status section.
+    pub fn status(&self) -> impl Iterator<Item = Element<'a>> + use<'a> {
+        self.configuration.parent().into_iter().flat_map(|cib| grandchildren(cib, "status"))
+    }
+
+    pub fn template(&self, element: Element<'a>) -> Option<Element<'a>> {
+        self.find(element.attribute("template")?)
+    }
+
+    /// A primitive's own, or its template's.
+    pub fn attribute(&self, element: Element<'a>, name: &str) -> &'a str {
+        element
+            .attribute(name)
+            .or_else(|| self.template(element)?.attribute(name))
+            .unwrap_or_default()
+    }
+
+    /// A primitive's class, provider and type.
+    pub fn agent(&self, primitive: Element<'a>) -> [&'a str; 3] {
+        ["class", "provider", "type"].map(|name| self.attribute(primitive, name))
+    }
+
+    /// Its template's operations, and then its own.
+    pub fn operations(&self, primitive: Element<'a>) -> Vec<Element<'a>> {
+        let owners = self.template(primitive).into_iter().chain([primitive]);
+        let lists = owners.flat_map(|owner| children(owner, "operations"));
+        lists.flat_map(|list| children(self.resolve(list), "op")).collect()
     }
 
     pub fn line(&self, element: Element) -> usize {
@@ -91,10 +133,9 @@ impl<'a> Xml<'a> {
 
     /// Its sets of that kind, the one that wins first. They may be its template's.
     pub fn sets(&self, parent: Element<'a>, kind: &'a str) -> Vec<Element<'a>> {
-        let template = parent.attribute("template").and_then(|text| self.find(text));
         let mut all: Vec<_> = [parent]
             .into_iter()
-            .chain(template)
+            .chain(self.template(parent))
             .flat_map(|node| children(node, kind))
             .map(|node| self.resolve(node))
             .collect();
@@ -119,42 +160,6 @@ impl<'a> Xml<'a> {
             }
         }
         all
-    }
-}
-
-impl<'a> Cib<'a> {
-    /// Those that have no rule.
-    pub(super) fn values(&mut self, parent: Element<'a>, kind: &'a str) -> Pairs<'a> {
-        let (ruled, plain): (Vec<_>, _) = self
-            .xml
-            .sets(parent, kind)
-            .into_iter()
-            .partition(|node| children(*node, "rule").next().is_some());
-        ruled.into_iter().for_each(|node| {
-            self.note(node, format!("the <{kind}> `{}` has a rule, and is left out", id(node)))
-        });
-        self.xml.pairs(plain)
-    }
-
-    /// The same, for Pacemaker's own names, which older files spell with underscores.
-    pub(super) fn settings(&mut self, parent: Element<'a>, kind: &'a str) -> Pairs<'a> {
-        let (old, new): (Vec<_>, Vec<_>) = self
-            .values(parent, kind)
-            .0
-            .into_iter()
-            .filter(|entry| entry.1.0 != "#default")
-            .partition(|entry| entry.0.contains('_'));
-        let is_old = self
-            .xml
-            .first("cib")
-            .and_then(|node| node.attribute("validate-with"))
-            .is_none_or(|text| text.contains("-0.") || text.contains("-1."));
-        Pairs(
-            old.into_iter()
-                .map(|(name, entry)| (if is_old { name.replace('_', "-") } else { name }, entry))
-                .chain(new)
-                .collect(),
-        )
     }
 }
 
@@ -198,7 +203,7 @@ pub fn children<'a>(parent: Element<'a>, name: &'a str) -> impl Iterator<Item = 
 }
 
 /// The elements in its children of that name.
-pub fn grandchildren<'a>(parent: Element<'a>, name: &'a str) -> impl Iterator<Item = Element<'a>> {
+fn grandchildren<'a>(parent: Element<'a>, name: &'a str) -> impl Iterator<Item = Element<'a>> {
     children(parent, name).flat_map(|node| node.children()).filter(Node::is_element)
 }
 

@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Kind, Program};
 use crate::name::is_name_part;
-use crate::validate::resource::check_variables;
-use crate::validate::{At, Report};
+use crate::validate::{At, Report, is_word};
 use crate::{Value, is_default};
 
 /// An OCF resource agent.
@@ -49,6 +48,13 @@ fn without_class<'de, D: serde::Deserializer<'de>>(input: D) -> Result<String, D
     })
 }
 
+/// A name may begin with a digit, as the agent reads it after `OCF_RESKEY_`.
+fn check_parameters<'a>(names: impl Iterator<Item = &'a String>, at: At, report: &mut Report) {
+    for name in names.filter(|name| !is_word(name, "_")) {
+        report.is_not(at.then(name), name, "a variable name", "use letters, digits and `_`");
+    }
+}
+
 impl Kind for Ocf {
     fn check(&self, at: At, report: &mut Report) {
         // Both halves become parts of a path.
@@ -57,9 +63,8 @@ impl Kind for Ocf {
             let help = "write provider:type, such as heartbeat:pgsql";
             report.is_not(at.then(&"agent"), &self.agent, "an OCF agent", help);
         }
-        check_variables(self.params.keys(), at.then(&"params"), report);
-        let list = at.then(&"reloadable");
-        check_variables(self.reloadable.iter(), list, report);
+        check_parameters(self.params.keys(), at.then(&"params"), report);
+        check_parameters(self.reloadable.iter(), at.then(&"reloadable"), report);
     }
 
     fn exists_outside(&self) -> bool {

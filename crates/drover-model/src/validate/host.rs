@@ -3,9 +3,28 @@
 use super::within::check_labels;
 use super::{At, Report, TOP, is_word};
 use crate::name::is_name_part;
-use crate::{FenceDevice, FenceKind, FenceMethod, Host, Span, Value, Watchdog};
+use crate::{Attributes, FenceDevice, FenceKind, FenceMethod, Host, Span, Value, Watchdog};
+
+fn check_attributes(attributes: &Attributes, report: &mut Report) {
+    let at = TOP.then(&"initial_attributes");
+    let mut bytes = 0;
+    for (lifetime, values) in [("reboot", &attributes.reboot), ("forever", &attributes.forever)] {
+        for (name, value) in values {
+            bytes += name.len() + value.len();
+            if !Attributes::is_usable(name, value) {
+                let message = "that is no usable attribute";
+                report.add(at.then(&lifetime).then(name), message, Attributes::LIMITS);
+            }
+        }
+    }
+    if bytes > Attributes::MOST_INITIAL_BYTES {
+        let message = format!("these take over {} KiB", Attributes::MOST_INITIAL_BYTES >> 10);
+        report.add(at, message, "set the rest with `drover attribute set`");
+    }
+}
 
 pub(super) fn check(host: &Host, report: &mut Report) {
+    check_attributes(&host.initial_attributes, report);
     check_labels(&host.labels, TOP.then(&"labels"), report);
     super::placement::check_host(host, report);
     super::host_checks::check(&host.checks, report);

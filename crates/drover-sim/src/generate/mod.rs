@@ -18,6 +18,7 @@ mod life;
 mod mirrors;
 mod rollouts;
 mod sickness;
+mod strict;
 
 const FAULTS_END: u64 = 40_000;
 const FAULT_KINDS: u32 = 36;
@@ -164,6 +165,9 @@ pub fn generate(seed: u64) -> Scenario {
     // A restore forgets jobs on purpose, and an evacuation is one.
     if seed % 8 == 6 && scenario.script.iter().all(|step| step.fault != Fault::Restore) {
         dice.add_sickness(&mut scenario);
+    }
+    if seed % 4 == 3 {
+        strict::tighten(&mut scenario);
     }
     scenario
 }

@@ -88,7 +88,13 @@ fn unfinished(sim: &mut Simulation<'_>) -> Option<String> {
     let mut names =
         cluster.specs().renamed.iter().map(|(old, new)| (sim.oracle.known_as(old), new));
     if let Some((to, service)) = names.find(|(known, new)| known != new) {
-        let command = Operation::Rename { service: service.clone(), to: to.clone() };
+        let service = service.clone();
+        let command = match sim.store.get(&Key::Service(service.clone())) {
+            Some(Record::Service(stored)) if stored.halted.is_some() => {
+                Operation::Clear { service }
+            }
+            _ => Operation::Rename { service, to: to.clone() },
+        };
         let what = format!("it waits for {command:?}");
         if jobs::stored_jobs(sim)
             .all(|job| job.state.has_ended() || job.operation != OperationKind::ServiceRename)
@@ -232,6 +238,8 @@ pub fn amiss(sim: &Simulation<'_>, spec: &Service) -> Option<String> {
         Some(format!("{name} has {} instances too many or is stopped", on.len()))
     } else if let Some(host) = on.iter().find(|host| !fits(**host, 0, false)) {
         Some(format!("{name} breaks a placement rule on {}", sim.machines[*host].name()))
+    } else if spec.strict && on.iter().any(|host| placement::meets_avoided(sim, spec, *host)) {
+        Some(format!("{name} is strict, and runs beside a service that it avoids"))
     } else if on.iter().any(|host| !placement::follows(sim, spec, *host))
         && (startable || on.len() == target)
         && spec.topology != Topology::Promotable

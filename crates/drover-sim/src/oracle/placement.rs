@@ -80,7 +80,11 @@ pub fn broken_group(sim: &Simulation<'_>) -> Option<String> {
 
 pub fn follows(sim: &Simulation<'_>, spec: &Service, host: Id) -> bool {
     let is_here = |other| overlap::really_on(sim, other).any(|on| on == host);
-    spec.placement.requires.iter().all(is_here) && !spec.placement.avoids.iter().any(is_here)
+    spec.placement.requires.iter().all(is_here) && !meets_avoided(sim, spec, host)
+}
+
+pub fn meets_avoided(sim: &Simulation<'_>, spec: &Service, host: Id) -> bool {
+    spec.placement.avoids.iter().any(|other| overlap::really_on(sim, other).any(|on| on == host))
 }
 
 /// Whether moving the service to the host would break a hard rule of another running service.

@@ -30,6 +30,9 @@ pub struct Import {
     /// Exit 3 if anything could not be honoured
     #[arg(long)]
     pub strict: bool,
+    /// List every note, and not only the serious ones and the first of the others
+    #[arg(long)]
+    pub all_notes: bool,
     /// A Heat parameter, or the value of an OpenSVC reference; may be repeated
     #[arg(long = "param", value_name = "NAME=VALUE", value_parser = parameter)]
     pub parameters: Vec<(String, String)>,

@@ -50,8 +50,9 @@ fn a_cib_is_placed_as_pacemaker_would() {
     let cib = import(&site, "pacemaker replicated.xml");
     let user = site.host("none");
     let placed = user.json_exits(3, "place --partial -f out.yaml");
-    let hosts = json!({"cache": ["ash", "elm"], "mail": ["elm"], "report": ["ash"], "store": ["elm", "ash"]});
+    let hosts = json!({"cache": ["ash", "elm"], "report": ["ash"], "store": ["elm", "ash"]});
     assert_eq!(placed["assignments"], hosts);
+    assert_eq!(placed["reasons"]["mail"], "it waits for ticket-site");
     assert_eq!(placed["roles"], json!({"store": ["primary", "replica"]}));
     assert_eq!(spec(&cib, "store")["resources"][1]["role"], "primary");
     assert_eq!(spec(&cib, "report")["resources"][0]["ocf"]["instance"], "report");
@@ -60,7 +61,7 @@ fn a_cib_is_placed_as_pacemaker_would() {
     assert_eq!(outlets[1]["params"], json!({"passwd": {"secret": "strip/passwd"}, "plug": "2"}));
     assert_eq!(spec(&cib, "strip")["data"]["passwd"], "s3same & more");
     noted(&cib, 7, "batch-limit");
-    noted(&cib, 49, "rsc_ticket");
+    noted(&cib, 49, "ticket-site");
     tells(&user.exits(3, "import pacemaker replicated.xml --strict"), &["replicated.xml:7:"]);
 }
 
@@ -106,6 +107,12 @@ fn fencing_through_storage_keeps_its_meaning() {
     noted(&sbd, 2, "stays with sbd");
     noted(&import_fencing("0", "external/sbd", &[]), 4, "SBD_DEVICE");
 
+    let map = [("pcmk_host_map", "ash:192.0.2.1;elm:c2n1")];
+    let [ipmi, blades] =
+        ["fence_ipmilan", "fence_ilo_moonshot"].map(|agent| import_fencing("0", agent, &map));
+    assert_eq!(fence(&ipmi, "ash")[0]["params"], json!({"ip": "192.0.2.1"}));
+    assert_eq!(fence(&blades, "elm")[0]["params"], json!({"plug": "c2n1"}));
+
     let watchdog = import_fencing("20s", "fence_watchdog", &[("pcmk_host_list", "elm")]);
     let method = json!({"watchdog": {"device": "/dev/watchdog", "timeout": "10s"}});
     assert_eq!((fence(&watchdog, "ash"), fence(&watchdog, "elm")), (Value::Null, json!([method])));
@@ -142,6 +149,48 @@ fn an_opensvc_service_keeps_its_meanings() {
         spec(&import(&site, "opensvc shop.conf"), "shop")["resources"][0]["task"]["cron"],
         "30 1 * * 6,0,1"
     );
+}
+
+#[test]
+fn an_opensvc_service_that_would_start_wrongly_is_disabled() {
+    let site = site();
+    let disabled = |text: &str, more: &str| {
+        site.write("files.conf", text);
+        let imported = import(&site, &format!("opensvc files.conf{more}"));
+        let files = spec(&imported, "files");
+        assert_eq!(files["disabled"] == true, imported["notes"][0]["rank"] == "serious");
+        files["description"].as_str().unwrap_or_default().to_owned()
+    };
+    let mount = "[DEFAULT]\nnodes = ash\n[fs#1]\ntype = ext4\ndev = /dev/a\nmnt = /srv/{fqdn}\n";
+    tells(&disabled(mount, ""), &["clustername"]);
+    site.write("cluster.conf", "[cluster]\nname = east\n");
+    assert_eq!(disabled(mount, " cluster.conf"), "");
+    tells(&site.read("out.yaml"), &["/srv/files.root.svc.east"]);
+    tells(&disabled("[app#1]\nstart = /bin/true\n", ""), &["nodes"]);
+    let unknown = "[DEFAULT]\nnodes = ash\n[disk#1]\ntype = novel\n";
+    tells(&disabled(unknown, ""), &["disk#1"]);
+    assert_eq!(disabled(&format!("{unknown}optional = true\n"), ""), "");
+}
+
+#[test]
+fn opensvc_children_guests_and_passwords_keep_their_places() {
+    let site = site();
+    let app = "[app#1]\nstart = /bin/true\nenvironment = DB_PASSWORD=s3same LANG=C\n";
+    site.write("db.conf", &format!("[DEFAULT]\nnodes = ash\nchildren = web\n{app}"));
+    let guest = "[app#2]\nstart = /bin/true\nencap = true\n";
+    site.write("web.conf", &format!("[DEFAULT]\nnodes = ash\nencapnodes = vm1\n{app}{guest}"));
+    let imported = import(&site, "opensvc db.conf web.conf");
+    site.host("none").ok("validate -f out.yaml");
+    let [web, inside] = ["web", "web-encap"].map(|name| spec(&imported, name));
+    assert_eq!((&web["after"], &inside["after"]), (&json!(["db"]), &json!(["web"])));
+    assert_eq!(
+        (&web["resources"][1], &inside["resources"][0]["name"]),
+        (&Value::Null, &json!("app-2"))
+    );
+    assert_eq!(inside["placement"]["hosts"], json!(["vm1"]));
+    let env = json!({"DB_PASSWORD": {"secret": "web-env/DB_PASSWORD"}, "LANG": "C"});
+    assert_eq!(web["resources"][0]["script"]["env"], env);
+    assert_eq!(spec(&imported, "web-env")["data"]["DB_PASSWORD"], "s3same");
 }
 
 #[test]

@@ -29,6 +29,7 @@ mod hooks;
 mod host_checks;
 mod images;
 mod importing;
+mod importing_pacemaker;
 mod incidents;
 mod jobs;
 mod joining;

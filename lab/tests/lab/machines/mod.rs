@@ -3,6 +3,7 @@
 mod drbd;
 mod drivers;
 mod fencing;
+mod imports;
 mod life;
 mod nfs;
 mod power_cuts;

@@ -36,7 +36,7 @@ pub const ALL: &[Target] = &[
     Target {
         name: "pacemaker",
         seeds: "examples/import/*.xml",
-        read: |source| imported(pacemaker::import(&source)),
+        read: |source| imported(pacemaker::import(&source, jiff::civil::date(2025, 1, 1))),
     },
     Target {
         name: "opensvc",
