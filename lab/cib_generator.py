@@ -189,7 +189,9 @@ class Generator:
         options: dict[str, object] = {"no-quorum-policy": "ignore"}
         options["symmetric-cluster"] = str(not self.is_opt_in).lower()
         options["placement-strategy"] = "utilization" if self.uses_utilization else "default"
-        resources = "".join(self.resource(f"r{number}") for number in range(self.dice.randint(2, 6)))
+        resources = "".join(
+            self.resource(f"r{number}") for number in range(self.dice.randint(2, 6))
+        )
         stickiness = {"resource-stickiness": self.dice.choice([0, 1, 100, 1000])}
         sections = {
             "crm_config": self.pairs("cluster_property_set", options),

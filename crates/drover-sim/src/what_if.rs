@@ -4,7 +4,7 @@
 //! faulty. So downtimes are Drover's own share, to which a service's start and a device's time must
 //! be added.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use drover_core::protocol::{HostFailure, Key, Record, ServiceState};
@@ -212,7 +212,7 @@ pub fn what_if(subject: Subject, suppositions: Vec<Supposition>) -> Result<Forec
             reason,
         }
     };
-    let names: std::collections::BTreeSet<_> =
+    let names: BTreeSet<_> =
         specs.own_services().map(|service| &service.name).chain(shown.keys().copied()).collect();
     let since = |entry: &Entry| Entry {
         seconds: ((entry.seconds - began.0.as_secs_f64()) * 1000.0).round() / 1000.0,
@@ -260,8 +260,14 @@ fn from_files(scenario: &mut Scenario, mut specs: Vec<Spec>) -> Result<Records, 
         .hosts
         .insert(CONTROLLER.parse().map_err(|why| ErrorKind::Failed.because(why))?, Role::Witness);
     for spec in &mut specs {
-        if let Spec::Service(Service { status: Some(status), .. }) = spec {
-            status.hosts.retain(|host| scenario.hosts.contains_key(host));
+        let Spec::Service(Service { status: Some(status), placement, .. }) = spec else { continue };
+        status.hosts.retain(|host| scenario.hosts.contains_key(host));
+        // The simulated agent finds every copy fit, so the real one's verdict becomes a rule.
+        if let Some(scores) = &status.scores {
+            let unfit =
+                all.hosts.keys().filter(|host| scores.get(*host).is_none_or(|score| *score < 0));
+            let never: BTreeSet<_> = unfit.chain(&placement.never_primary).cloned().collect();
+            placement.never_primary = never.into_iter().collect();
         }
     }
     scenario.specs = specs;

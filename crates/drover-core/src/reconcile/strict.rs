@@ -1,7 +1,7 @@
 //! Holds a running `strict` service to its rules, and to the services that it needs.
 //!
 //! Its grant records which run of each needed service it has seen, and it stops when that run is
-//! over. Only stored facts count, so a silent host or a change of leader stops nothing.
+//! over. A host that is only silent, or a change of leader, stops nothing.
 
 use std::collections::BTreeMap;
 
@@ -31,7 +31,10 @@ fn run_of(snapshot: Snapshot<'_>, service: &ServiceName, host: Option<&HostName>
     let failures = &state.service_state(service).host_failures;
     let lasts = |id: &InstanceId, grant: &Grant| {
         let is_leaving = grant.is_to_restart() || state.moving.contains(id);
+        // Nothing fences a host for the sake of a replica, whose grant waits for its return.
+        let is_lost = !grant.is_exclusive() && snapshot.detector.lost.contains(&grant.host);
         !(grant.is_stopping()
+            || (is_lost && spec.topology != Topology::Promotable)
             || (is_leaving && state.may_act_on(id, Some(&grant.host)))
             || (!grant.up && failures.contains_key(&grant.host)))
     };

@@ -434,11 +434,14 @@ impl Allocations {
     /// Whether recovery may move the required service for the sake of the one that requires it.
     pub(super) fn takes_along(&self, service: usize, required: usize) -> bool {
         let standing = self.standing(required);
+        // A host that is silent for a moment, or closed on purpose, is no reason to move anything.
+        let is_set_apart =
+            |host| self.closed.contains_key(&host) || self.barred.contains_key(&host);
         self.spec_index.spec(service).strict
             && self.spec_index.spec(required).topology == Topology::Failover
             && self.is_movable(required)
             && !standing.stopped
-            && self.instances(required).next().is_some()
+            && self.instances(required).next().is_some_and(|(_, host)| !is_set_apart(host))
     }
 
     pub(super) fn is_gone(&self, host: u32) -> bool {

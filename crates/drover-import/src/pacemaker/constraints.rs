@@ -156,7 +156,25 @@ impl<'a> Cib<'a> {
                 ));
             }
         }
-        Ok(ties.0.into_iter().filter_map(|tie| self.normalized(tie)).collect())
+        let mut ties: Vec<_> = ties.0.into_iter().filter_map(|tie| self.normalized(tie)).collect();
+        let implied: Vec<_> = ties.iter().flat_map(|tie| self.implied_by(*tie)).flatten().collect();
+        ties.extend(implied);
+        Ok(ties)
+    }
+
+    /// Between interleaved clones, a copy runs only if it finds its counterpart on its own node,
+    /// whatever role the constraint gives it. For an order after a promotion, that is the primary.
+    fn implied_by(&self, tie: Tie<'a>) -> [Option<Tie<'a>>; 2] {
+        let any_copy = |end: End<'a>| End { how: "", ..end };
+        let Tie { dependent, provider, .. } = tie;
+        let of_copies = Tie { dependent: any_copy(dependent), provider: any_copy(provider), ..tie };
+        let is_order = self.is_interleaved(&of_copies);
+        let is_colocation = tie.is_beside() && self.interleaves(&of_copies);
+        let beside = Bond::Colocation { score: INFINITY, level: None };
+        [
+            ((is_order || is_colocation) && self.is_primary(dependent)).then_some(of_copies),
+            (is_order && self.is_primary(provider)).then_some(Tie { bond: beside, ..tie }),
+        ]
     }
 
     fn read_colocation(&mut self, at: Element<'a>, ties: &mut Ties<'a>) {

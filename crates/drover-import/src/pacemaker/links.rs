@@ -79,12 +79,17 @@ impl<'a> Cib<'a> {
         self.units[end.unit].shape != Shape::Single && !self.is_on_primary(end)
     }
 
+    pub(super) fn interleaves(&self, tie: &Tie) -> bool {
+        let dependent = &self.units[tie.dependent.unit];
+        self.is_cloned(tie.provider)
+            && dependent.shape != Shape::Single
+            && dependent.meta.is("interleave", false)
+    }
+
     /// Whether each copy of the dependent waits only for the copy on its own node.
     pub(super) fn is_interleaved(&self, tie: &Tie) -> bool {
         matches!(tie.bond, Bond::Order { choice: None, .. })
-            && self.is_cloned(tie.provider)
-            && self.units[tie.dependent.unit].shape != Shape::Single
-            && self.units[tie.dependent.unit].meta.is("interleave", false)
+            && self.interleaves(tie)
             && self.least_copies(tie.provider.unit) == 0
             && tie.at.attribute("require-all").is_none_or(crate::is_true)
     }
@@ -109,7 +114,7 @@ impl<'a> Cib<'a> {
                 "is ordered against its group"
             }
             Bond::Order { .. } => return,
-            _ if !is_hard || (tie.is_ban() && !self.is_up_at(provider)) => return,
+            _ if !is_hard || (tie.is_ban() && !self.is_partly_up_at(provider)) => return,
             // Such a ban is kept by going with the primary.
             _ if from == to
                 && tie.is_ban()
@@ -172,7 +177,7 @@ impl<'a> Cib<'a> {
                 Kind::After { is_local: self.is_interleaved(tie), outlives: !is_symmetric }
             }
             Bond::Colocation { .. }
-                if tie.is_ban() && !self.is_up_at(provider) && self.runs(to) =>
+                if tie.is_ban() && !self.is_partly_up_at(provider) && self.runs(to) =>
             {
                 return None;
             }
@@ -220,8 +225,8 @@ impl<'a> Cib<'a> {
         }
         let circles = components(self.units.len(), links.iter().filter(|link| link.waits()));
         let mut outward = BTreeMap::<_, Vec<_>>::new();
-        for link in
-            links.iter().filter(|link| link.is_after() && circles[link.from] != circles[link.to])
+        let binds = |link: &&Link| link.waits() || link.kind == Kind::Avoids;
+        for link in links.iter().filter(binds).filter(|link| circles[link.from] != circles[link.to])
         {
             outward.entry(link.from).or_default().push(*link);
         }
@@ -231,9 +236,15 @@ impl<'a> Cib<'a> {
             let Link { from, to, tie, .. } = link;
             // It starts first, but must not run while its provider cannot.
             links.extend(
-                outward.get(&to).into_iter().flatten().map(|after| Link { from, ..*after }),
+                outward.get(&to).into_iter().flatten().map(|other| Link { from, ..*other }),
             );
-            if self.units[to].shape == Shape::Single {
+            if self.is_unmanaged(to) && self.members_of(to)[0].copies.is_empty() {
+                let why = format!(
+                    "it needs {}, which is unmanaged and does not run",
+                    self.units[to].name
+                );
+                self.take_down_at(tie.dependent, Down::for_now(tie.at, why));
+            } else if self.units[to].shape == Shape::Single {
                 links.push(Link { kind: Kind::Group { score: INFINITY, level: None }, ..link });
             } else if !self.is_everywhere(to) {
                 let why = format!("it must be beside {}, which waits for it", self.units[to].name);

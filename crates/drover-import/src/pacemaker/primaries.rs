@@ -24,6 +24,7 @@ impl<'a> Cib<'a> {
                         self.units[other].home = home;
                         self.units[other].parts.clear();
                         self.units[home].parts.push(other);
+                        self.set_unmanaged_aside(other);
                         open.push(other);
                     }
                 }
@@ -37,6 +38,16 @@ impl<'a> Cib<'a> {
             }
         }
         orders.iter().enumerate().for_each(|(home, orders)| self.order_parts(home, orders));
+    }
+
+    /// An unmanaged part that does not run must not make its whole service unmanaged.
+    fn set_unmanaged_aside(&mut self, unit: usize) {
+        let first = &mut self.members[self.units[unit].members.start];
+        if first.is_unmanaged && first.copies.is_empty() {
+            first
+                .reach
+                .take_down(Down::for_now(first.element, "it is unmanaged, and does not run"));
+        }
     }
 
     /// For each unit, those that go to the node that it, or its primary, is on.

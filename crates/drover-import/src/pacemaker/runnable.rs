@@ -79,6 +79,11 @@ impl<'a> Cib<'a> {
             && (!self.is_primary(end) || self.units[end.unit].primary.is_up())
     }
 
+    /// Whether there is anything of the end to avoid.
+    pub(super) fn is_partly_up_at(&self, end: End) -> bool {
+        self.is_up_at(End { member: Some(self.members_at(end).start), ..end })
+    }
+
     /// Takes down the primitives of the end, or only its primary if that is meant.
     pub(super) fn take_down_at(&mut self, end: End, down: Down<'a>) {
         if self.is_primary(end) {
@@ -211,7 +216,8 @@ impl<'a> Cib<'a> {
     /// Takes down a dependent whose provider has too few copies for it, or leaves it no node.
     fn check_room(&mut self, tie: &Tie<'a>) {
         let name = self.name_at(tie.provider);
-        if !(self.is_up_at(tie.provider) && self.runs(tie.dependent.unit)) || self.nodes.is_empty()
+        if !(self.is_partly_up_at(tie.provider) && self.runs(tie.dependent.unit))
+            || self.nodes.is_empty()
         {
             return;
         }

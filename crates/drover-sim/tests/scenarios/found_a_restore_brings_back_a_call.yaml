@@ -1,11 +1,12 @@
 about: >-
-  The backup holds a call that has run by the time of the restore. It once ran a second time.
-hosts: {h1: control, h2: control, h3: control}
+  The backup holds the call that unfences h3, which has run by the time of the restore. That same
+  call once ran a second time.
+seed: 3
+hosts: {h1: witness, h2: agent, h3: agent}
 specs:
-  - {kind: Service, name: db, resources: [{name: server, process: {command: [serve]}}]}
-  - {kind: Hook, name: ticket, on: [service.restart], phase: pre, command: [slow], timeout: 2s}
+  - {kind: Host, name: h3, fence: [{agent: fence_scsi, timeout: 10s}]}
+  - {kind: Service, name: db, placement: {hosts: [h3]}, resources: [{name: data, ocf: {agent: "sim:disk"}}]}
 script:
-  - {at: 2s, do: {command: {restart: {service: db}}}}
-  - {at: 2500ms, do: backup}
-  - {at: 4s, do: restore, host: h1}
-until: 10s
+  - {at: 644ms, do: backup}
+  - {at: 800ms, do: restore, host: h1}
+until: 5s

@@ -211,6 +211,24 @@ fn what_goes_with_a_primary_joins_its_service_in_order() {
 }
 
 #[test]
+fn an_interleaved_clone_after_a_promotion_runs_only_beside_the_primary() {
+    let meta = set("meta_attributes", "interleave=true");
+    let resources =
+        promotable("db", "") + &format!(r#"<clone id="agents">{meta}{}</clone>"#, dummies("agent"));
+    let order = r#"<rsc_order id="o" first="db" first-action="promote" then="agents" then-action="start"/>"#;
+    let imported = Cib::new(resources, order.into()).import();
+    assert_eq!(imported.spec("db")["resources"][1]["role"], "primary");
+}
+
+#[test]
+fn a_group_that_runs_in_part_is_still_avoided() {
+    let live = group("live", dummy("ip", "") + &dummy("db", "target-role=Stopped"));
+    let imported =
+        Cib::new(live + &dummies("test"), with("test", "live", r#"score="-INFINITY""#)).import();
+    assert_eq!(imported.spec("test")["placement"]["avoids"], json!(["live"]));
+}
+
+#[test]
 fn rules_on_attributes_stay_live_and_those_on_dates_err_on_the_safe_side() {
     let cib = |tests| {
         Cib { state: passing("pingd=100 other=1"), ..Cib::new(dummies("web"), ban("web", tests)) }
