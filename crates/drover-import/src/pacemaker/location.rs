@@ -1,6 +1,6 @@
 //! Location constraints: the nodes that each primitive may use, and how well it likes them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::HostRule;
 
@@ -234,7 +234,7 @@ impl<'a> Cib<'a> {
         let parts =
             self.units[home].parts.iter().filter(|part| **part == home || self.runs(**part));
         let conditions = parts.flat_map(|part| &self.units[*part].conditions).map(String::as_str);
-        let conditions = Vec::from_iter(conditions.collect::<std::collections::BTreeSet<_>>());
+        let conditions = Vec::from_iter(conditions.collect::<BTreeSet<_>>());
         (!conditions.is_empty()).then(|| conditions.join(" and ").parse()).transpose()
     }
 }

@@ -1,8 +1,8 @@
 //! The nodes, with their attributes and their states.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::xml::{Element, Pairs, children, id, score, tag};
+use super::xml::{Element, Pairs, add, children, id, score, tag};
 use super::{Cib, Nodes};
 use crate::is_true;
 
@@ -49,13 +49,14 @@ impl<'a> ClusterNode<'a> {
 }
 
 /// Whether the node is a full member that is not on its way out.
-fn is_up(state: Element, attributes: &Pairs) -> bool {
+fn is_up(state: Element, attributes: &Pairs, is_fenceable: bool) -> bool {
     // Newer versions write the time since which it has been so, or 0.
     let holds = |text: &str| {
         is_true(text) || text == "online" || text.parse::<u64>().is_ok_and(|number| number > 0)
     };
     ["in_ccm", "crmd"].iter().all(|key| state.attribute(*key).is_some_and(holds))
         && state.attribute("join").is_none_or(|text| text == "member")
+        && !(is_fenceable && state.attribute("expected") == Some("down"))
         && !["shutdown", "terminate"].iter().any(|key| attributes.get(key).is_some_and(holds))
 }
 
@@ -64,7 +65,8 @@ impl<'a> Cib<'a> {
         let states = self.xml.status().filter(|state| tag(*state) == "node_state");
         let states: BTreeMap<_, _> =
             states.map(|state| (state.attribute("uname").unwrap_or(id(state)), state)).collect();
-        let mut names = std::collections::BTreeSet::new();
+        let is_fenceable = self.options.is("stonith-enabled", true);
+        let mut names = BTreeSet::new();
         for element in self.xml.entries("nodes") {
             let uname = element.attribute("uname").unwrap_or(id(element));
             if element.attribute("type") == Some("remote") {
@@ -78,8 +80,8 @@ impl<'a> Cib<'a> {
             let lasting = self.values(element, "instance_attributes");
             let attributes = self.xml.pairs(passing).over(&lasting);
             let name = self.draft.name(self.xml.line(element), uname);
-            let is_lost =
-                !states.is_empty() && !state.is_some_and(|state| is_up(state, &attributes));
+            let is_lost = !states.is_empty()
+                && !state.is_some_and(|state| is_up(state, &attributes, is_fenceable));
             let is_standby = attributes.is("standby", false)
                 || element.attribute("type") == Some("ping")
                 || self.is_unhealthy(&attributes);
@@ -112,7 +114,7 @@ impl<'a> Cib<'a> {
             "green" => green,
             other => score(other),
         });
-        scores.fold(base, super::xml::add) < 0
+        scores.fold(base, add) < 0
     }
 
     pub(super) fn has_status(&self) -> bool {

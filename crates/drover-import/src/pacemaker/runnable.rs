@@ -2,7 +2,8 @@
 //!
 //! Each primitive and each primary is a vertex whose nodes only shrink, so the work ends.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use super::constraints::{Bond, End, Tie};
 use super::links::Link;
@@ -94,7 +95,7 @@ impl<'a> Cib<'a> {
     }
 
     /// The vertices that stand for an end. In a chain its first is needed by all, and its last needs all.
-    fn vertices(&self, end: End, is_provider: bool) -> std::ops::Range<usize> {
+    fn vertices(&self, end: End, is_provider: bool) -> Range<usize> {
         let members = self.members_at(end);
         match self.units[end.unit].is_chain {
             _ if self.is_primary(end) => {
@@ -171,7 +172,7 @@ impl<'a> Cib<'a> {
 
     /// Passes on each loss to all that need it.
     fn spread(&mut self, needs: &Needs<'a>) {
-        let mut open: std::collections::BTreeSet<_> = (0..needs.len()).collect();
+        let mut open: BTreeSet<_> = (0..needs.len()).collect();
         while let Some(from) = open.pop_first() {
             let provider = self.reach(from).clone();
             for &Edge { to, is_beside, at } in &needs[from] {

@@ -303,6 +303,9 @@ impl<'a> Cib<'a> {
             meta = meta.over(&self.xml.respelled(settings.pairs));
         }
         self.remote_nodes.extend(meta.get("remote-node"));
+        if let Some((container, at)) = meta.0.get("container") {
+            reach.take_down(Down::withheld(*at, format!("it lives inside {container}")));
+        }
         let mut member = Member {
             element: primitive,
             unit,

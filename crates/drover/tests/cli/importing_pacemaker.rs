@@ -167,7 +167,8 @@ fn what_drover_cannot_follow_is_disabled_with_all_that_needs_it() {
     let nagios = r#"<primitive id="first" class="nagios" type="check_tcp"/>"#.to_owned();
     let hidden = holding("first", &set("instance_attributes", "passwd=lrm://"));
     let odd = r#"<primitive id="first" class="ocf" type="../x"/>"#.to_owned();
-    for first in [bundle, nagios, hidden, odd, promotable("first", "promoted-max=3")] {
+    let inside = dummy("first", "container=vm");
+    for first in [bundle, nagios, hidden, odd, inside, promotable("first", "promoted-max=3")] {
         let constraints = order("first", "then") + &with("rival", "first", r#"score="-INFINITY""#);
         let imported = Cib::new(first.clone() + &dummies("then rival free"), constraints).import();
         assert_eq!(imported.running(), "free", "{first}");
