@@ -6,8 +6,8 @@ const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 const PURE: usize = 5;
 /// The libraries that those may use.
 const PURE_LIBRARIES: &str = "derive_more encoding_rs glob granit-parser imbl ipnet jiff minijinja \
-    oorandom regex-lite roxmltree rustc-hash schemars serde serde_json shlex smallvec smol_str strsim \
-    wide similar";
+    oorandom petgraph regex-lite roxmltree rustc-hash schemars serde serde_json shlex smallvec smol_str \
+    strsim wide similar";
 const IMPURE: &str = "fs:: File::open File::create std::io std::env std::process TcpStream \
     TcpListener UdpSocket ToSocketAddrs Instant:: SystemTime ::now() sleep( print! println! \
     glob::glob .exists() .is_dir() .is_file()";
@@ -48,7 +48,7 @@ fn the_pure_crates_do_no_input_or_output() {
             let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
             for line in code.lines().filter(|line| !line.trim().starts_with("//")) {
                 let is_at_word = |(at, word): (usize, &str)| {
-                    !(word.starts_with(char::is_uppercase)
+                    !((word.starts_with(char::is_uppercase) || word == "fs::")
                         && line[..at].ends_with(char::is_alphabetic))
                 };
                 let found = IMPURE
