@@ -71,9 +71,16 @@ fn run_inside(arguments: &[&str]) {
         // Cargo runs tests in the package's folder, but people name paths from the workspace's.
         .env("DROVER", Path::new(SOURCES).join("..").join(drover))
         .envs(env::vars_os().filter(|(key, _)| {
-            ["RUST_BACKTRACE", "DROVER_LOG", "DROVER_NEXT", "DROVER_LAB_ACCEL", "DROVER_LAB_CIBS"]
-                .iter()
-                .any(|text| key == text)
+            [
+                "RUST_BACKTRACE",
+                "DROVER_LOG",
+                "DROVER_NEXT",
+                "DROVER_LAB_ACCEL",
+                "DROVER_LAB_CIBS",
+                "DROVER_LAB_ON",
+            ]
+            .iter()
+            .any(|text| key == text)
         }))
         .stdin(Stdio::null())
         .stdout(writer.try_clone().expect("a pipe should be clonable"))

@@ -34,17 +34,9 @@ def spec(kind, **own):
     return SimpleNamespace(service_type=kind, preview_only=False, to_json=lambda: whole)
 
 
-@pytest.mark.parametrize(
-    ("given", "sent"),
-    [
-        (spec("ingress", first_virtual_router_id=50, frontend_port=80), {"frontend_port": 80}),
-        (spec("grafana", anonymous_access=True, protocol="https"), {"anonymous_access": True}),
-        (spec("rgw", rgw_exit_timeout_secs=120), {}),
-        (spec("rgw", rgw_exit_timeout_secs=5), {"rgw_exit_timeout_secs": 5}),
-    ],
-)
-def test_only_the_keys_that_ceph_adds_by_itself_are_dropped(module, given, sent):
-    assert json.loads(module.text_of([given]))["spec"] == sent
+def test_the_keys_that_ceph_adds_by_itself_are_passed_on(module):
+    given = spec("grafana", anonymous_access=True, protocol="https")
+    assert json.loads(module.text_of([given]))["spec"] == given.to_json()["spec"]
 
 
 def test_it_has_a_register_of_commands(module):

@@ -68,6 +68,18 @@ impl Ceph {
         self.tool("ceph", &words).map(drop)
     }
 
+    /// Gives the entity these caps, and returns its key. It gets one if it has none.
+    pub fn authorize(&self, entity: &str, caps: &[(&str, impl AsRef<str>)]) -> Result<String> {
+        let caps = caps.iter().flat_map(|(service, cap)| [*service, cap.as_ref()]);
+        let words: Vec<_> = [entity].into_iter().chain(caps).collect();
+        // `get-or-create` refuses an existing key that has other caps.
+        let found = self.ask("auth get-or-create", &words).or_else(|_| {
+            self.order("auth caps", &words)?;
+            self.ask("auth get", &[entity])
+        })?;
+        Ok(text(&found[0]["key"]).into())
+    }
+
     /// Asks Ceph whether these daemons, all of one kind, can stop together.
     pub fn ok_to_stop(&self, kind: &str, ids: &[&str]) -> Result {
         match kind {

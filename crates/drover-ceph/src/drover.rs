@@ -1,23 +1,23 @@
 //! Drover's API, for code that blocks.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use drover_api::{
-    Call, Client, DISKS, DiskQuery, HOST_FACTS, HostQuery, Inventory, JOBS, JobQuery, LOCKS,
-    MaybeStale, SPECS, STATUS,
+    Call, Client, DISKS, DiskQuery, Gathered, HOST_FACTS, HostQuery, Inventory, JOBS, JobQuery,
+    LOCKS, MaybeStale, SPECS, STATUS, USAGE, UsageQuery,
 };
 use drover_import::cephadm::Kind;
 use drover_model::{
     Contention, Disk, ErrorKind, HostFacts, HostName, Job, JobId, LockLevel, Operation, Receipt,
-    Spec, Submission,
+    Spec, Submission, Usage,
 };
 use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 
 use crate::errors::{Result, failed, not_yet};
-use crate::state::CephState;
+use crate::state::{CephState, NAMESPACE};
 
 const AT_ONCE: usize = 32;
 /// How long to wait out an election or the restart of a daemon.
@@ -32,13 +32,10 @@ pub struct Drover {
     pub host: Option<HostName>,
 }
 
-pub fn random<const N: usize>() -> Result<[u8; N]> {
-    let random = ring::rand::generate(&ring::rand::SystemRandom::new());
-    random.map(|random| random.expose()).map_err(|_| failed("the system gives no random numbers"))
-}
-
 pub fn random_hex() -> Result<String> {
-    Ok(format!("{:032x}", u128::from_le_bytes(random()?)))
+    let random = ring::rand::generate(&ring::rand::SystemRandom::new());
+    let random = random.map_err(|_| failed("the system gives no random numbers"))?;
+    Ok(format!("{:032x}", u128::from_le_bytes(random.expose())))
 }
 
 /// The job for which this process runs.
@@ -98,7 +95,7 @@ impl Drover {
         for spec in
             state.services.values().map(|stored| &stored.spec).filter(|spec| !spec.unmanaged)
         {
-            let is_bound = !spec.networks.is_empty() || spec.kind == Kind::Mon;
+            let is_bound = !spec.networks.is_empty() || spec.kind.is_mon();
             for slot in
                 state.slots(spec).into_iter().filter(|slot| state.hosts[&slot.host].is_ready())
             {
@@ -161,6 +158,27 @@ impl Drover {
 
     pub(crate) fn wait_for(&self, operation: Operation) -> Result {
         self.conclude(self.send(operation, false)?)
+    }
+
+    /// Runs a job to its end, and returns what its steps have printed.
+    pub(crate) fn outputs_of(&self, operation: Operation) -> Result<Vec<String>> {
+        let receipt = self.send(operation, false)?;
+        let Some(id) = receipt.job else { return Ok(Vec::new()) };
+        self.conclude(receipt)?;
+        let notes = self.family(id)?.into_iter().take(1).flat_map(|job| job.log);
+        Ok(notes.map(|note| note.text).collect())
+    }
+
+    /// What each of Ceph's daemons on these hosts uses, by the daemon's name.
+    pub(crate) fn usage(
+        &self,
+        hosts: impl IntoIterator<Item = HostName>,
+    ) -> BTreeMap<String, Usage> {
+        let question = |host| Call::get(USAGE, &UsageQuery { service: None, host: Some(host) });
+        let heard = self.fan_out::<Gathered<Usage>>(hosts, question);
+        let all = heard.into_iter().flat_map(|(_, gathered)| gathered.value);
+        let ours = all.filter(|usage| usage.service.split().0 == NAMESPACE);
+        ours.map(|usage| (usage.service.split().1.to_owned(), usage)).collect()
     }
 
     /// Runs only the operation's checks and pre-hooks, as a dry run.

@@ -1,8 +1,12 @@
-//! Reads and writes the files, the variables and the disk labels of the host that this runs on.
+//! Reaches the files, the variables, the disk labels and the admin sockets of the host that this runs on.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde_json::{Value as Json, json};
 
 use crate::errors::{Result, cannot};
 
@@ -44,4 +48,14 @@ pub fn partition(disk: &Path, number: Option<u32>) -> PathBuf {
     let between =
         if disk.ends_with(|character: char| character.is_ascii_digit()) { "p" } else { "" };
     number.map_or(disk.clone(), |number| format!("{disk}{between}{number}")).into()
+}
+
+/// Asks a daemon through its admin socket.
+pub fn ask_socket(path: impl AsRef<Path>, command: &str) -> io::Result<Json> {
+    let mut stream = UnixStream::connect(path)?;
+    let mut length = [0; 4];
+    stream.set_read_timeout(Some(Duration::from_secs(8)))?;
+    write!(stream, "{}\0", json!({"prefix": command, "format": "json"}))?;
+    stream.read_exact(&mut length)?;
+    Ok(serde_json::from_reader(stream.take(u32::from_be_bytes(length).into()))?)
 }

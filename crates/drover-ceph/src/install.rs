@@ -57,9 +57,26 @@ impl fmt::Display for Install {
 /// Exit codes of temporary failures: that of `timeout`, then ETIMEDOUT, EAGAIN and EBUSY.
 const PASSING: [i32; 4] = [124, 110, 11, 16];
 
+fn engine() -> Command {
+    clean_command(if is_installed("podman") { "podman" } else { "docker" })
+}
+
 impl Install {
     pub fn image(&self) -> Option<&str> {
         Some(&*self.0).filter(|text| !text.starts_with('/'))
+    }
+
+    /// The id that the image's name stands for on this host.
+    pub fn image_id(&self) -> Result<Option<String>> {
+        let Some(image) = self.image() else { return Ok(None) };
+        let output = engine().args(["image", "inspect", "--format={{.Id}}", image]).output();
+        let output = output.map_err(cannot(format!("inspect {image}")))?;
+        if !output.status.success() {
+            return Err(failed(String::from_utf8_lossy(&output.stderr).trim()));
+        }
+        Ok(Some(
+            String::from_utf8_lossy(&output.stdout).trim().trim_start_matches("sha256:").into(),
+        ))
     }
 
     pub fn search_path(&self) -> String {
@@ -75,7 +92,7 @@ impl Install {
             command.env("PATH", self.search_path()).envs(env.iter().copied());
             return Ok(command);
         };
-        let mut command = clean_command(if is_installed("podman") { "podman" } else { "docker" });
+        let mut command = engine();
         command.args(
             "run --rm --network=host --ipc=host --privileged --entrypoint=timeout".split(' '),
         );

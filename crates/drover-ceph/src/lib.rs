@@ -11,6 +11,7 @@ mod drover;
 mod errors;
 mod host;
 mod install;
+mod keys;
 mod node;
 mod orch;
 mod plan;

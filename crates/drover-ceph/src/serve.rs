@@ -1,14 +1,14 @@
-//! The two small servers: one for a mgr's module, and the exporter of host facts.
+//! The small server that answers a mgr's module.
 
 use std::os::unix::fs::PermissionsExt;
 
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
-use axum::routing::{get, post};
+use axum::routing::post;
 use axum::{Json, Router};
 use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
-use tokio::net::{TcpListener, UnixListener};
+use tokio::net::UnixListener;
 use tokio::task::spawn_blocking;
 
 use crate::drover::Drover;
@@ -53,12 +53,4 @@ async fn orch(
         Ok(answer) => (StatusCode::OK, Json(answer)),
         Err(error) => (StatusCode::CONFLICT, Json(json!(error))),
     }
-}
-
-pub fn exporter(drover: &Drover, listen: &str) -> Result {
-    let facts = || async { Json(spawn_blocking(drover_host::summary).await.ok()) };
-    let address = if listen.starts_with(':') { format!("0.0.0.0{listen}") } else { listen.into() };
-    let routes = Router::new().route("/v1/metadata/host", get(facts));
-    let serve = async { axum::serve(TcpListener::bind(&address).await?, routes).await };
-    drover.runtime.block_on(serve).map_err(cannot(format!("serve {address}")))
 }

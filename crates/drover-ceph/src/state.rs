@@ -8,7 +8,7 @@ use drover_import::cephadm::{Kind, ServiceSpec};
 use drover_model as model;
 use drover_model::{
     Config, Cordon, Disk, Error, Host, HostName, HostState, NO_SCHEDULE, Role, Scope, Secret,
-    SecretText, ServiceStatus, Spec, Specs, State,
+    SecretText, ServiceStatus, Spec, Specs, State, is_default,
 };
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
@@ -33,6 +33,19 @@ pub struct Settings {
     pub public_network: Option<ipnet::IpNet>,
     /// The addresses of mons that are yet to be adopted.
     pub seeds: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ssh: Ssh,
+}
+
+/// How `ceph orch host add` and host specs log in.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
+pub struct Ssh {
+    /// Log in to new hosts as this user, who may sudo without a password [default: root]
+    #[arg(long, value_name = "USER")]
+    pub ssh_user: Option<String>,
+    /// The OpenSSH config for that, which every control host must have
+    #[arg(long, value_name = "FILE")]
+    pub ssh_config: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -63,6 +76,9 @@ pub struct Daemon {
     pub slot: u16,
     pub rank: u32,
     pub osd: Option<Osd>,
+    /// When it was first deployed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub created: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -161,6 +177,15 @@ pub fn secret(name: &str, data: &[(&str, &str)]) -> Result<Spec> {
     }))
 }
 
+/// The program of a daemon's service that is the daemon itself.
+pub fn program_of(usage: &model::Usage) -> Option<&model::Running> {
+    usage.running.iter().find(|(name, _)| name.as_str() == "daemon").map(|(_, running)| running)
+}
+
+pub fn container_of(usage: &model::Usage) -> Option<&model::ContainerIds> {
+    program_of(usage)?.container.as_ref()
+}
+
 /// The host name without its domain, which is how Ceph knows a host.
 pub fn short(host: &str) -> &str {
     host.split_once('.').map_or(host, |entry| entry.0)
@@ -202,6 +227,7 @@ impl Daemon {
             slot: 0,
             rank: 0,
             osd: None,
+            created: None,
         }
     }
 
@@ -287,6 +313,10 @@ impl CephState {
                 _ => _ = ceph_state.daemons.insert(name, read(config)?),
             }
         }
+        // That exporter gave a host's facts to anyone who asked.
+        for stored in ceph_state.services.values_mut() {
+            stored.removed |= matches!(stored.spec.kind, Kind::CephadmExporter(_));
+        }
         for host in status.hosts {
             if host.role.votes() {
                 ceph_state.controls.push(host.name.clone());
@@ -336,6 +366,11 @@ impl CephState {
         self.daemons.values().filter(move |daemon| daemon.service == name)
     }
 
+    /// In the order of their names.
+    pub fn ceph_daemons_on<'a>(&'a self, host: &'a HostName) -> impl Iterator<Item = &'a Daemon> {
+        self.daemons.values().filter(move |daemon| daemon.host == *host && daemon.is_ceph())
+    }
+
     /// Whether a removed spec has no daemon left to wait for. OSDs outlive their spec.
     pub fn is_over(&self, stored: &Stored) -> bool {
         stored.removed
@@ -345,6 +380,14 @@ impl CephState {
 
     pub fn kind_of(&self, daemon: &Daemon) -> Option<&Kind> {
         self.services.get(&daemon.service).map(|stored| &stored.spec.kind)
+    }
+
+    /// A mon's place in a stretched cluster, such as `datacenter=east`.
+    pub fn mon_location(&self, mon: &Daemon) -> &[String] {
+        let Some(Kind::Mon(spec)) = self.kind_of(mon) else { return &[] };
+        let own =
+            spec.crush_locations.iter().find(|(host, _)| short(host) == short(mon.host.as_str()));
+        own.map_or(&[], |(_, places)| places)
     }
 
     pub fn ports(&self, daemon: &Daemon) -> Vec<u16> {

@@ -9,6 +9,7 @@ use serde_json::json;
 
 use crate::errors::Result;
 use crate::install::Install;
+use crate::keys;
 use crate::state::{CephState, Daemon, Part, own};
 
 pub const MIB: u64 = 1 << 20;
@@ -34,6 +35,7 @@ pub enum Task {
     /// Plans, and submits what it finds, until nothing is left.
     Converge,
     Preflight(HostName, Install),
+    MakeKeys,
     /// Sets Ceph's initial options, and creates the keys that Drover's own programs use.
     Settle,
     Backend,
@@ -71,6 +73,8 @@ pub enum Task {
         zap: Option<String>,
     },
     Verify(HostName, Install),
+    /// Verifies, and prints a [`Comparison`] of the host's daemons with that install.
+    Compare(HostName, Install),
     Begin,
     Advance,
     Tick(String),
@@ -84,6 +88,7 @@ impl fmt::Display for Task {
             Self::Preflight(host, _) => {
                 write!(out, "check that {host} has Ceph, and no other cluster")
             }
+            Self::MakeKeys => write!(out, "make the cluster's first keys"),
             Self::Settle => write!(out, "set the cluster's options and keys"),
             Self::Backend => write!(out, "make Drover the backend of `ceph orch`"),
             Self::MakeMon(make_mon) => {
@@ -115,6 +120,9 @@ impl fmt::Display for Task {
             Self::Scrub { osd: Some(it), .. } => write!(out, "free the disks of {}", it.name()),
             Self::Scrub { host, zap, .. } => write!(out, "wipe {} on {host}", listed(zap)),
             Self::Verify(host, install) => write!(out, "check the version of {install} on {host}"),
+            Self::Compare(host, install) => {
+                write!(out, "compare the daemons on {host} with {install}")
+            }
             Self::Begin => write!(out, "record the cluster's health"),
             Self::Advance => write!(out, "upgrade each daemon, in Ceph's order"),
             Self::Tick(name) => write!(out, "record the upgrade of {name}"),
@@ -139,7 +147,7 @@ impl Task {
             Self::MakeOsd(Layout { host, .. }) | Self::Scrub { host, .. } => {
                 (on(host), Some("bootstrap-osd/keyring"))
             }
-            Self::Verify(host, _) => (on(host), Some("cluster/helper")),
+            Self::Verify(host, _) | Self::Compare(host, _) => (on(host), Some("cluster/helper")),
             Self::Preflight(host, _)
             | Self::Scrap(Daemon { host, .. })
             | Self::Release(Daemon { host, .. }) => (on(host), None),
@@ -150,10 +158,10 @@ impl Task {
             Self::Scrap(_) => Some(Span::seconds(5)),
             _ => Some(Span::seconds(600)),
         };
-        let mut secrets: Vec<_> = keyring.map(|text| (KEYRING, text)).into_iter().collect();
-        if let Self::Settle = self {
-            secrets
-                .extend([("CEPH_HELPER", "cluster/helper"), ("CEPH_OPTIONS", "cluster/options")]);
+        let mut secrets: Vec<_> =
+            keyring.map(|text| (KEYRING, text.to_owned())).into_iter().collect();
+        if matches!(self, Self::MakeKeys | Self::Settle) {
+            secrets.extend(keys::VARIABLES.map(|(key, name)| (name, format!("cluster/{key}"))));
         }
         Ok(ProcedureStep {
             title: self.to_string(),
@@ -161,13 +169,15 @@ impl Task {
             command: ["drover", "ceph", "task", &json!(self).to_string()].map(Into::into).into(),
             secrets: secrets
                 .into_iter()
-                .map(|(name, text)| Ok((name.into(), own(text)?)))
+                .map(|(name, text)| Ok((name.into(), own(&text)?)))
                 .collect::<Result<_>>()?,
-            timeout: Span::seconds(if matches!(self, Self::Verify(..) | Self::Preflight(..)) {
-                900
-            } else {
-                300
-            }),
+            timeout: Span::seconds(
+                if matches!(self, Self::Verify(..) | Self::Compare(..) | Self::Preflight(..)) {
+                    900
+                } else {
+                    300
+                },
+            ),
             deadline,
             optional: matches!(self, Self::Scrap(_)),
         })
@@ -236,4 +246,15 @@ impl fmt::Display for Layout {
         });
         out.write_str(&listed(each))
     }
+}
+
+/// How the daemons of one host differ from an image or a prefix there.
+#[derive(Serialize, Deserialize)]
+pub struct Comparison {
+    pub host: HostName,
+    pub version: String,
+    pub image_id: Option<String>,
+    /// One character for each of the host's Ceph daemons, in the order of their names: `1` if it
+    /// runs just that. Their names could overflow a job's note.
+    pub current: String,
 }

@@ -12,10 +12,10 @@ use crate::install::Install;
 use crate::orch::{admit, preview};
 use crate::plan::{Drift, drift, plan};
 use crate::render;
-use crate::state::{CephState, Daemon, Member, Osd, Stored};
+use crate::state::{CephState, Daemon, Member, Osd, Stored, record};
 use crate::task::{self, Task};
 use crate::version::{laggard, may_reach, parse, releases};
-use crate::work::{osds_listed, prepare_command, retire_unit};
+use crate::work::{module_fault, osds_listed, prepare_command, retire_unit};
 
 fn disk(name: &str, gibibytes: u64, model: &str) -> Disk {
     let path = format!("/dev/{name}").into();
@@ -261,6 +261,16 @@ fn the_types_that_the_lab_cannot_run_get_valid_services() {
             "snmp-gateway.h1",
             &["--snmp.destination=192.0.2.9:162", "SNMP_NOTIFIER_COMMUNITY"],
         ),
+        (
+            "grafana, protocol: https",
+            "grafana.h1",
+            &[r#""GF_SERVER_PROTOCOL":"https""#, "grafana.h1/self-signed.pem"],
+        ),
+        (
+            "mon, crush_locations: {h1: [datacenter=east, rack=a]}",
+            "mon.h1",
+            &["--set-crush-location=datacenter=east", "--crush-location=datacenter=east rack=a"],
+        ),
         ("alertmanager", "alertmanager.h1", &["http://192.0.2.1:9464/alerts"]),
     ];
     for install in ["/usr", "quay.io/ceph/ceph:v18"] {
@@ -455,4 +465,62 @@ fn an_agent_may_ask_only_for_what_its_daemons_need() {
     assert_eq!(allowed(ceph.job("rm", &[Task::Retire("mon.h2".into())]).unwrap()), "h2");
     assert_eq!(allowed(stop("ceph/mon.h2")), "h2");
     assert_eq!(allowed(stop("db")), "");
+}
+
+#[test]
+fn what_drover_cannot_run_is_named_and_sinks_no_file() {
+    let text = "service_type: mon
+---
+{service_type: ceph-exporter, placement: {host_pattern: '*'}, spec: {prio_limit: 5}}
+---
+{service_type: nvmeof, service_id: a, spec: {pool: rbd}}
+---
+service_type: nfs
+service_id: old
+spec:
+  enable_nfsv3: true
+---
+{service_type: nfs, service_id: new, spec: {enable_nfsv3: false, monitoring_port: 9587}}
+---
+{service_type: rgw, service_id: s3, spec: {rgw_exit_timeout_secs: 120, rgw_realm_token: hunter2}}";
+    let documents = read(text).unwrap();
+    let names: Vec<_> = documents.services.iter().map(|(spec, _)| spec.name()).collect();
+    assert_eq!(names, ["mon", "nfs.new", "rgw.s3"]);
+    let notes: Vec<_> =
+        documents.notes.iter().map(|note| format!("{:?} {}", note.rank, note.line)).collect();
+    assert_eq!(notes, ["Changed 3", "Serious 5", "Serious 10", "Minor 12", "Minor 14"]);
+    assert!(!json!(crate::import(documents).unwrap()).to_string().contains("hunter2"));
+}
+
+#[test]
+fn a_stored_exporter_of_host_facts_is_removed() {
+    let stored = json!({"spec": {"service_type": "cephadm-exporter"}, "secrets": [], "secret_changes": 0,
+        "created": "2026-01-01T00:00:00Z", "removed": false});
+    let name = "cephadm-exporter";
+    let daemon = Daemon::new(name, "h1", name, &"h1".parse().unwrap(), &Install::default());
+    let records = [record("spec.cephadm-exporter", &stored), record(&daemon.name(), &daemon)];
+    let status = json!({"cluster": {"leader": null, "quorum": true}, "stale": false,
+        "hosts": [], "services": [], "warnings": [], "freezes": []});
+    let specs = records.into_iter().map(Result::unwrap).collect();
+    let loaded = CephState::of(specs, serde_json::from_value(status).unwrap()).unwrap();
+    assert!(
+        plan(&CephState { hosts: state().hosts, ..loaded }).unwrap().sheds("cephadm-exporter.h1")
+    );
+}
+
+#[test]
+fn a_mgr_that_cannot_load_its_modules_is_explained() {
+    let map = |name, can_run| {
+        let why = "PyO3 modules do not yet support subinterpreters";
+        json!({"active_name": "h1", "available_modules": [{"name": name, "can_run": can_run, "error_string": why}]})
+    };
+    let error = module_fault(&map("orchestrator", false)).unwrap_err();
+    assert!(
+        error.kind == ErrorKind::Failed
+            && error.message.contains("mgr.h1")
+            && error.help.contains("--image")
+    );
+    assert!(
+        module_fault(&map("orchestrator", true)).and(module_fault(&map("influx", false))).is_ok()
+    );
 }

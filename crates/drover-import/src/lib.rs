@@ -7,6 +7,7 @@ pub mod cephadm;
 mod draft;
 pub mod ganeti;
 mod notes;
+pub mod openstack;
 pub mod opensvc;
 pub mod pacemaker;
 pub mod patroni;

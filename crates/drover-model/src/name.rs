@@ -72,6 +72,10 @@ name!(
 name!(GroupName, "group name", 1..=1);
 name!(SizeName, "size name", 1..=1);
 name!(Owner, "owner", 1..=1);
+name!(
+    /// The id that another system has for a machine.
+    MachineId, "machine id", 1..=1
+);
 name!(HookName, "hook name", 1..=1);
 name!(CheckName, "check name", 1..=1);
 name!(

@@ -337,6 +337,7 @@ operations! {
     Planner(Bookkeeping::Release { .. }) => ReservationRelease, NOTHING, SpecsOnly, Admin;
     Planner(Bookkeeping::Host { name, .. }) => ObserveHost, [name], SpecsOnly, Admin;
     Planner(Machine { name, .. }) => ObserveMachine, [name], SpecsOnly, Admin;
+    Planner(Bookkeeping::Inventory(_)) => ObserveInventory, NOTHING, SpecsOnly, Admin;
     Planner(Deleted { name }) => ObserveDeleted, [name], SpecsOnly, Admin;
 
     Procedure(procedure) => Procedure, NOTHING, Named(&procedure.lock), Admin;

@@ -157,6 +157,9 @@ pub struct Machine {
     /// Absent for a machine that was not planned here.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reservation: Option<ReservationKey>,
+    /// Its id in the system that runs it. An inventory gives this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<crate::MachineId>,
     /// The digest of the reservation's request, by which a retry is known.
     #[serde(skip_serializing_if = "is_default")]
     pub request: String,

@@ -9,8 +9,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use crate::wording::quoted;
 use crate::{
     Amount, Boot, CheckName, ConfigName, ConfigRef, Dependency, GroupName, HookName, HostId,
-    HostName, HostRule, MemberName, Namespace, Owner, PoolName, ReservationKey, ResourceName,
-    SecretName, SecretRef, ServiceName, SizeName, SnapshotName, Span, VolumeName,
+    HostName, HostRule, MachineId, MemberName, Namespace, Owner, PoolName, ReservationKey,
+    ResourceName, SecretName, SecretRef, ServiceName, SizeName, SnapshotName, Span, VolumeName,
 };
 
 /// A syntax that a schema names in its `format`.
@@ -65,6 +65,7 @@ formats! {
     Namespace: "namespace", "a namespace", "my-team", "string";
     Owner: "owner", "an owner", "my-repository", "string";
     ReservationKey: "reservation-key", "a reservation key", "my-stack", "string";
+    MachineId: "machine-id", "a machine id", "vm-1", "string";
     SizeName: "size-name", "a size name", "m1.small", "string";
     ResourceName: "resource-name", "a resource name", "my-resource", "string";
     SecretName: "secret-name", "a secret name", "my-secret", "string";

@@ -26,6 +26,23 @@ pub struct Usage {
     /// By resource, when a scheduled run last worked on this host.
     #[schemars(with = "BTreeMap<ResourceName, Time>")]
     pub last_success: BTreeMap<ResourceName, Timestamp>,
+    /// The resources that have a process now.
+    pub running: BTreeMap<ResourceName, Running>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Running {
+    /// When its oldest process began.
+    #[schemars(with = "Time")]
+    pub started: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub container: Option<ContainerIds>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ContainerIds {
+    pub id: String,
+    pub image_id: String,
 }
 
 /// One scheduled run that has ended.

@@ -211,6 +211,9 @@ pub enum Obstacle {
 pub struct MachineStatus {
     pub name: ServiceName,
     pub reservation: Option<ReservationKey>,
+    /// Its id in the system that runs it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<crate::MachineId>,
     pub host: Option<HostName>,
     pub confirmed: bool,
     pub excluded: Vec<HostName>,
@@ -219,11 +222,12 @@ pub struct MachineStatus {
 impl Specs {
     pub fn machines(&self) -> impl Iterator<Item = MachineStatus> {
         self.services.values().filter_map(|service| {
-            let crate::Machine { reservation, host, confirmed, excluded, .. } =
+            let crate::Machine { reservation, id, host, confirmed, excluded, .. } =
                 *service.machine.clone()?;
             Some(MachineStatus {
                 name: service.name.clone(),
                 reservation,
+                id,
                 host,
                 confirmed,
                 excluded,

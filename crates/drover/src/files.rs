@@ -147,6 +147,7 @@ pub fn validate(out: Out, given: &Files) -> Result<(), Failure> {
     let mut ids: Vec<_> = loaded.specs.iter().map(|spec| spec.id().to_string()).collect();
     ids.extend(ceph.hosts.iter().map(|entry| format!("host/{}", entry.0.hostname)));
     ids.extend(ceph.services.iter().map(|entry| entry.0.name()));
+    ceph.notes.iter().for_each(|note| out.note(crate::render::warning(&note.to_string())));
     out.show(&serde_json::json!({"valid": true, "specs": ids}), || {
         format!("valid: {}\n", drover_model::listed(&ids))
     });

@@ -27,6 +27,7 @@ mod login;
 mod logs;
 mod look;
 mod onboarding;
+mod openstack;
 mod out;
 mod pacemaker_shims;
 mod place;

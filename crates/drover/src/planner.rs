@@ -1,11 +1,12 @@
 //! `reservation` and `observe`: the allocations that Drover records for another system.
 
 use drover_api::{Call, MACHINES, MachineQuery};
+use drover_daemon::OrCannot;
 use drover_model::{Bookkeeping, Error, MachineStatus, Operation, ReservationKey, listed};
 
 use crate::args::{ObserveCommand, ReservationCommand};
 use crate::out::{Failure, cell, table};
-use crate::{Session, change, files};
+use crate::{Session, change, files, openstack};
 
 pub async fn reservation(session: &Session, command: ReservationCommand) -> Result<(), Failure> {
     let (entry, how) = match command {
@@ -39,6 +40,11 @@ pub async fn observe(session: &Session, command: ObserveCommand) -> Result<(), F
             (Bookkeeping::Machine { name, host: on, size, needs: needs.into_iter().collect() }, how)
         }
         ObserveCommand::Deleted { name, how } => (Bookkeeping::Deleted { name }, how),
+        ObserveCommand::Openstack { name, login, how } => {
+            let reading = tokio::task::spawn_blocking(move || openstack::read(&login));
+            let cloud = reading.await.or_cannot("read the cloud")??;
+            (Bookkeeping::Inventory(cloud.inventory(name)), how)
+        }
     };
     change::change(session, Operation::Planner(entry), how).await
 }
@@ -58,7 +64,8 @@ pub fn text(machines: &[MachineStatus]) -> String {
             cell(listed(&status.host)),
             cell(if status.confirmed { "confirmed" } else { "planned" }),
             cell(listed(&status.excluded)),
+            cell(listed(&status.id)),
         ]
     };
-    table(["RESERVATION", "MACHINE", "HOST", "STATE", "EXCLUDED"], machines.iter().map(row))
+    table(["RESERVATION", "MACHINE", "HOST", "STATE", "EXCLUDED", "ID"], machines.iter().map(row))
 }

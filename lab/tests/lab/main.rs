@@ -34,6 +34,7 @@ mod maintenance;
 mod manual;
 mod migration;
 mod network;
+mod openstack;
 mod postgres;
 mod recipes;
 mod recovery;

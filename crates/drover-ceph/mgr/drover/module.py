@@ -22,8 +22,6 @@ from orchestrator import handle_orch_error
 
 Json = Any
 STATUS = {"up": 1, "stopped": 0, "starting": 2, "recovering": 2, "stopping": 0}
-# Later releases write these into a spec that does not name them, and Drover has no such keys.
-UNASKED = {"first_virtual_router_id": 50, "protocol": "https", "rgw_exit_timeout_secs": 120}
 
 
 def call(*path: str, **arguments: Json) -> Json:
@@ -56,7 +54,9 @@ def say(*path: str, **arguments: Json) -> str:
     return str(call(*path, **arguments)["text"])
 
 
-def moment(text: str) -> datetime:
+def moment(text: str | None) -> datetime | None:
+    if text is None:
+        return None
     return datetime.strptime(text[:19], "%Y-%m-%dT%H:%M:%S").replace(tzinfo=timezone.utc)
 
 
@@ -77,9 +77,6 @@ def document(spec: Json) -> Json:
     whole = {**spec.to_json(), "preview_only": spec.preview_only}
     own = whole.get("spec", {})
     own.pop("preview_only", None)
-    for key, default in UNASKED.items():
-        if own.get(key) == default:
-            del own[key]
     if spec.service_type == "osd":
         whole.setdefault("service_id", "manual")
         # `daemon add osd` leaves its numbers as text.
@@ -216,11 +213,15 @@ class Module(mgr_module.MgrModule, orch.Orchestrator):
     @handle_orch_error
     def get_inventory(self, host_filter: Json = None, refresh: bool = False) -> Json:
         hosts = host_filter.hosts if host_filter and host_filter.hosts else []
+        labels = host_filter.labels if host_filter and host_filter.labels else []
         return [
             orch.InventoryHost(
-                row["host"], Devices([device_of(it, row["taken"]) for it in row["disks"]])
+                row["host"],
+                Devices([device_of(it, row["taken"]) for it in row["disks"]]),
+                row["labels"],
+                row["address"],
             )
-            for row in call("device", "ls", hosts=hosts, refresh=refresh)["data"]
+            for row in call("device", "ls", hosts=hosts, labels=labels, refresh=refresh)["data"]
         ]
 
     @handle_orch_error
@@ -246,7 +247,9 @@ class Module(mgr_module.MgrModule, orch.Orchestrator):
                 running=row["running"],
                 ports=row["ports"] or [],
                 virtual_ip=row["address"],
-                created=row["created"] and moment(row["created"]),
+                container_image_name=row["image"],
+                container_image_id=row["image_id"],
+                created=moment(row["created"]),
                 deleted=now if row["state"] == "removing" else None,
                 last_refresh=now,
                 events=events("service", row),
@@ -281,7 +284,11 @@ class Module(mgr_module.MgrModule, orch.Orchestrator):
                 service_name=row["service"],
                 status=orch.DaemonDescriptionStatus(STATUS.get(row["state"], -1)),
                 status_desc="running" if row["state"] == "up" else row["state"],
+                container_id=row["container_id"] and row["container_id"][:12],
                 container_image_name=row["image"],
+                container_image_id=row["image_id"],
+                created=moment(row["created"]),
+                started=moment(row["started"]),
                 version=self._told_version(row["type"], row["id"]),
                 memory_usage=row["memory"],
                 ports=row["ports"],
@@ -309,7 +316,15 @@ class Module(mgr_module.MgrModule, orch.Orchestrator):
         return self.apply([spec])
 
     # Ceph's own modules call these, as for `ceph fs volume create`.
-    apply_mds = apply_nfs = apply_rgw = apply_ingress = apply_iscsi = _apply_one
+    apply_mon = apply_mgr = apply_mds = apply_rgw = apply_ingress = apply_rbd_mirror = _apply_one
+    apply_nfs = apply_iscsi = apply_nvmeof = apply_smb = apply_crash = apply_container = _apply_one
+    apply_prometheus = apply_node_exporter = apply_ceph_exporter = apply_alertmanager = _apply_one
+    apply_grafana = apply_loki = apply_promtail = apply_snmp_gateway = _apply_one
+    apply_mgmt_gateway = apply_oauth2_proxy = _apply_one
+
+    @handle_orch_error
+    def set_unmanaged(self, service_name: str, value: bool) -> str:
+        return say("set_unmanaged" if value else "set_managed", name=service_name)
 
     @handle_orch_error
     def remove_service(self, service_name: str, force: bool = False) -> str:
@@ -346,7 +361,10 @@ class Module(mgr_module.MgrModule, orch.Orchestrator):
         force: bool = False,
         zap: bool = False,
         no_destroy: bool = False,
+        **parts: bool,
     ) -> str:
+        if any(parts.values()):
+            raise orch.OrchestratorError("an OSD is replaced whole; use --replace")
         if zap and no_destroy:
             raise orch.OrchestratorError("a zap keeps no volumes; drop --zap or --no-destroy")
         return say("osd", "rm", ids=numbers(osd_ids), replace=replace, force=force, zap=zap)

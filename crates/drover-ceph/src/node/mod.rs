@@ -4,19 +4,16 @@ mod gate;
 mod prepare;
 
 use std::fs;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::os::unix::net::UnixStream;
-use std::path::Path;
-use std::time::Duration;
 
 use drover_import::items;
 use drover_model::{ErrorKind, NOT_YET};
-use serde_json::{Value as Json, json};
 
 use crate::admin::{Ceph, HELPER};
 use crate::drover::Drover;
 use crate::errors::{Result, bad, cannot};
-use crate::host::{RUN, read, write_private};
+use crate::host::{RUN, ask_socket, read, write_private};
 use crate::reconciler;
 use crate::serve;
 use crate::state::{Daemon, RECORD};
@@ -52,13 +49,6 @@ pub enum Internal {
     /// Answer a mgr's `ceph orch` module
     #[command(hide = true)]
     Gateway(Named),
-    /// Serve this host's facts over HTTP
-    #[command(hide = true)]
-    Exporter {
-        /// ADDRESS:PORT or :PORT
-        #[arg(long = "web.listen-address")]
-        listen: String,
-    },
 }
 
 #[derive(clap::Args)]
@@ -104,19 +94,8 @@ impl Internal {
             Self::Gate { alone } => gate::gate(alone),
             Self::Reconciler => reconciler::keep(drover),
             Self::Gateway(gateway) => serve::gateway(drover, &gateway.name),
-            Self::Exporter { listen } => serve::exporter(drover, &listen),
         }
     }
-}
-
-/// Asks a daemon through its admin socket.
-pub fn ask_socket(path: impl AsRef<Path>, command: &str) -> io::Result<Json> {
-    let mut stream = UnixStream::connect(path)?;
-    let mut length = [0; 4];
-    stream.set_read_timeout(Some(Duration::from_secs(8)))?;
-    write!(stream, "{}\0", json!({"prefix": command, "format": "json"}))?;
-    stream.read_exact(&mut length)?;
-    Ok(serde_json::from_reader(stream.take(u32::from_be_bytes(length).into()))?)
 }
 
 impl Daemon {

@@ -8,7 +8,7 @@ use crate::drover::Drover;
 use crate::errors::{Result, cannot, failed};
 use crate::host::{label, make_folder, partition, read, write_private};
 use crate::install::Install;
-use crate::render::NOBODY;
+use crate::render::{NOBODY, SELF_SIGNED};
 use crate::state::{Daemon, Osd};
 
 pub fn prepare(drover: &Drover, daemon: &Daemon) -> Result {
@@ -16,8 +16,11 @@ pub fn prepare(drover: &Drover, daemon: &Daemon) -> Result {
     let data = daemon.data.display().to_string();
     make_folder(&data)?;
     match &*daemon.kind {
-        "container" | "haproxy" | "cephadm-exporter" => return Ok(()),
+        "container" | "haproxy" => return Ok(()),
         _ if !daemon.is_ceph() => {
+            if daemon.kind == "grafana" {
+                sign_certificate(daemon)?;
+            }
             return Install::default()
                 .tool(&["chown", "-R", &format!("{NOBODY}:{NOBODY}"), &folder, &data])
                 .map(drop);
@@ -35,6 +38,20 @@ pub fn prepare(drover: &Drover, daemon: &Daemon) -> Result {
     let own = ["chown", "-R", "ceph:ceph", &folder, &data, "/run/ceph", "/var/lib/ceph/crash"];
     // A running daemon creates and deletes files in its store, so only its run folder is chowned.
     daemon.install.tool(&own[..if daemon.is_alive() { 4 } else { own.len() }]).map(drop)
+}
+
+/// Makes the certificate that Grafana serves if its spec gives none. It outlasts restarts.
+fn sign_certificate(daemon: &Daemon) -> Result {
+    let path = daemon.data.join(SELF_SIGNED);
+    if path.exists() {
+        return Ok(());
+    }
+    let names = [daemon.host.to_string()]
+        .into_iter()
+        .chain(daemon.address.map(|address| address.to_string()));
+    let made = rcgen::generate_simple_self_signed(names.collect::<Vec<_>>())
+        .map_err(cannot("make a certificate"))?;
+    write_private(path, &(made.cert.pem() + &made.signing_key.serialize_pem()))
 }
 
 fn link(target: &Path, at: &Path) -> Result {

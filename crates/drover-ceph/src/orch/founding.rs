@@ -3,32 +3,24 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use base64::prelude::{BASE64_STANDARD, Engine as _};
 use drover_import::cephadm::{HostEntry, ServiceSpec, vector_address};
 use drover_import::{items, text};
-use drover_model::{Error, HostName, Operation, Spec, listed};
+use drover_model::{Error, HostName, Operation, listed};
 use serde_json::Value as Json;
 
-use super::hosts::labelling;
+use super::hosts::{checked, labelling};
 use super::request::{Adoption, Founding};
 use super::{Answer, Orchestrator};
-use crate::admin::{Ceph, HELPER, keyring};
-use crate::drover::{random, random_hex};
+use crate::admin::Ceph;
+use crate::drover::random_hex;
 use crate::errors::{Result, bad, refused};
 use crate::host::partition;
+use crate::keys::{ADMIN, Keys};
 use crate::render::ADMIN_LABEL;
-use crate::state::{Daemon, Osd, Part, Settings, own, record, secret, short};
+use crate::state::{Daemon, Osd, Part, Settings, own, record, short};
 use crate::task::{LOCK, Task, procedure};
 
-const ADMIN: &str = "client.admin";
 const LARGEST_FILE: u64 = 32 << 10;
-
-/// Makes a key as `ceph-authtool` does: the cipher, a time, a length and 16 random bytes.
-fn new_key() -> Result<String> {
-    let now = u32::try_from(jiff::Timestamp::now().as_second()).unwrap_or_default();
-    Ok(BASE64_STANDARD
-        .encode([&[1, 0][..], &now.to_le_bytes(), &[0; 4], &[16, 0], &random::<16>()?].concat()))
-}
 
 /// A random version 4 UUID, in hex without dashes.
 fn new_uuid() -> Result<String> {
@@ -44,26 +36,6 @@ fn read_file(path: &Path) -> Result<String> {
         ..=LARGEST_FILE => Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n")),
         _ => Err(bad(format!("{} has over {} KiB", path.display(), LARGEST_FILE >> 10))),
     }
-}
-
-fn keys(admin_key: &str, mon_key: &str, options: &str) -> Result<Spec> {
-    let admin =
-        keyring(ADMIN, admin_key, &["mon", "osd", "mds", "mgr"].map(|text| (text, "allow *")));
-    let founding = keyring("mon.", mon_key, &[("mon", "allow *")]) + &admin;
-    let flags = ["osd set-group", "osd unset-group"]
-        .map(|text| format!(r#", allow command "{text}" with flags=noout"#));
-    let commands = format!(r#"allow r, allow command "mgr fail"{}"#, flags.concat());
-    let helper = keyring(HELPER, &new_key()?, &[("mon", &commands), ("mgr", "allow r")]);
-    secret(
-        "cluster",
-        &[
-            ("admin", &admin),
-            ("founding", &founding),
-            ("helper", &helper),
-            ("token", &random_hex()?),
-            ("options", options),
-        ],
-    )
 }
 
 fn spec_named(name: &str) -> Result<ServiceSpec> {
@@ -134,13 +106,12 @@ impl Orchestrator<'_> {
                 install: founding.image,
                 public_network: founding.public_network,
                 seeds: Vec::new(),
+                ssh: checked(founding.ssh)?,
             };
-            specs.extend([
-                record("cluster", &self.state.settings)?,
-                keys(&new_key()?, &new_key()?, &options)?,
-            ]);
+            let keys = Keys { token: random_hex()?, options, ..Keys::default() };
+            specs.extend([record("cluster", &self.state.settings)?, keys.as_spec()?]);
         }
-        let mut tasks = Vec::new();
+        let mut tasks = vec![Task::MakeKeys];
         for (kind, address, next) in
             [("mon", founding.mon_ip, Task::Settle), ("mgr", None, Task::Backend)]
         {
@@ -189,16 +160,15 @@ impl Orchestrator<'_> {
             self.state.settings = Settings {
                 fsid: fsid.into(),
                 install: adoption.image.clone(),
-                public_network: None,
                 seeds,
+                ..Settings::default()
             };
             let key = |entity| {
                 Ok::<_, Error>(text(&ceph.ask("auth get", &[entity])?[0]["key"]).to_owned())
             };
-            specs.extend([
-                record("cluster", &self.state.settings)?,
-                keys(&key(ADMIN)?, &key("mon.")?, &config)?,
-            ]);
+            let mut keys = Keys { token: random_hex()?, options: config, ..Keys::default() };
+            keys.set_founders(&key(ADMIN)?, &key("mon.")?);
+            specs.extend([record("cluster", &self.state.settings)?, keys.as_spec()?]);
         } else if self.state.settings.fsid != fsid {
             return Err(refused(format!(
                 "Drover runs the cluster {}, and this is {fsid}",

@@ -3,16 +3,17 @@
 use std::path::Path;
 
 use drover_api::{Call, DISKS, DiskQuery, HOST_FACTS, HostQuery, Inventory};
+use drover_import::cephadm::is_id;
 use drover_model::{
     Cordon, DiskTask, HostChange, HostFacts, HostName, HostState, NO_SCHEDULE, Operation, listed,
 };
 use serde_json::json;
 
 use super::request::{DeviceRequest, HostRequest};
-use super::{Answer, Orchestrator};
+use super::{Answer, Orchestrator, storing};
 use crate::errors::{Result, bad, refused};
 use crate::render::ADMIN_LABEL;
-use crate::state::{Daemon, Removal};
+use crate::state::{Daemon, Member, Removal, Settings, Ssh};
 use crate::task::{self, Task, procedure};
 
 pub fn labelling(host: &HostName, label: &str, add: bool) -> Operation {
@@ -20,6 +21,15 @@ pub fn labelling(host: &HostName, label: &str, add: bool) -> Operation {
         host: host.clone(),
         change: HostChange::Label([(label.into(), add.then(String::new))].into()),
     }
+}
+
+pub fn checked(ssh: Ssh) -> Result<Ssh> {
+    if let Some(user) = ssh.ssh_user.as_ref().filter(|user| !is_id(user)) {
+        return Err(bad(format!("`{user}` is no user's name")).help("leave out the address"));
+    } else if ssh.ssh_config.as_ref().is_some_and(|path| path.is_relative()) {
+        return Err(bad("any control host may read the SSH config").help("give its absolute path"));
+    }
+    Ok(ssh)
 }
 
 impl Orchestrator<'_> {
@@ -55,6 +65,11 @@ impl Orchestrator<'_> {
                 let question = |host| Call::get(HOST_FACTS, &HostQuery { host });
                 let heard = self.drover.fan_out::<HostFacts>(self.hosts(host.into_iter().collect())?, question);
                 Answer::rows(&[], heard.iter().map(|entry| json!(entry.1)))
+            }
+            HostRequest::Login(ssh) => {
+                let settings = Settings { ssh: checked(ssh)?, ..self.state.settings.clone() };
+                let user = settings.ssh.ssh_user.as_deref().unwrap_or("root");
+                done(format!("New hosts are added as {user}."), storing("cluster", &settings)?)
             }
             HostRequest::Drain { host } => {
                 self.state.host(&host)?;
@@ -115,15 +130,19 @@ impl Orchestrator<'_> {
 
     pub(super) fn device(&self, request: DeviceRequest) -> Result<Answer> {
         Ok(match request {
-            DeviceRequest::Ls { hosts, refresh } => {
+            DeviceRequest::Ls { hosts, labels, refresh } => {
+                let member = |host: &HostName| &self.state.hosts[host];
+                let mut hosts = self.hosts(hosts)?;
+                hosts.retain(|host| {
+                    labels.iter().all(|label| member(host).spec.labels.contains_key(label))
+                });
                 let question = |host| Call::get(DISKS, &DiskQuery { host, refresh });
-                let heard = self.drover.fan_out::<Inventory>(self.hosts(hosts)?, question);
-                Answer::rows(
-                    &[],
-                    heard.iter().map(
-                        |(host, inventory)| json!({"host": host, "taken": inventory.taken, "disks": inventory.disks}),
-                    ),
-                )
+                let row = |(host, Inventory { taken, disks, .. })| {
+                    let Member { spec, address, .. } = member(&host);
+                    let labels: Vec<_> = spec.labels.keys().collect();
+                    json!({"host": host, "address": address, "labels": labels, "taken": taken, "disks": disks})
+                };
+                Answer::rows(&[], self.drover.fan_out(hosts, question).into_iter().map(row))
             }
             DeviceRequest::Zap { host, path } => {
                 let what = format!("{} on {host}", path.display());

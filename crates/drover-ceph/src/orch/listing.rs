@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drover_api::{Call, EVENTS, EventQuery, HostQuery, MEMORY};
+use drover_api::{EVENTS, EventQuery};
 use drover_import::cephadm::{Kind, ServiceSpec};
-use drover_model::{Event, ServiceName, State, value_to_yaml};
+use drover_model::{Event, ServiceName, State, Usage, value_to_yaml};
 use serde_json::{Value as Json, json};
 
 use super::{Answer, Orchestrator};
 use crate::errors::{Result, failed};
-use crate::state::{Daemon, own};
+use crate::state::{Daemon, container_of, own, program_of};
 
 /// The keys that cephadm writes outside `spec`.
 const COMMON: &str = "service_type service_id placement unmanaged networks config extra_container_args \
@@ -29,6 +29,11 @@ fn fits(wanted: &Option<String>, value: &str) -> bool {
     wanted.iter().all(|text| text == value)
 }
 
+/// The value that all have, or `mix`, as cephadm puts it.
+fn common<'a>(values: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    values.reduce(|one, other| if one == other { one } else { "mix" })
+}
+
 /// The latest events that concern these daemons.
 fn events_of<'a>(events: &[Event], daemons: impl Iterator<Item = &'a Daemon>) -> Result<Json> {
     let names = daemons.map(|daemon| own(&daemon.name())).collect::<Result<Vec<ServiceName>>>()?;
@@ -42,6 +47,11 @@ fn events_of<'a>(events: &[Event], daemons: impl Iterator<Item = &'a Daemon>) ->
 impl Orchestrator<'_> {
     fn events(&self) -> Result<Vec<Event>> {
         self.drover.current(EVENTS, &EventQuery { service: None, after: None, limit: Some(2000) })
+    }
+
+    fn usage_of<'a>(&self, daemons: impl Iterator<Item = &'a Daemon>) -> BTreeMap<String, Usage> {
+        let reachable = daemons.filter(|daemon| self.state.is_reachable(daemon));
+        self.drover.usage(reachable.map(|daemon| daemon.host.clone()).collect::<BTreeSet<_>>())
     }
 
     pub(super) fn services(
@@ -77,6 +87,8 @@ impl Orchestrator<'_> {
                 ..Answer::saying(texts.join("---\n").trim_end())
             });
         }
+        let contained = state.daemons.values().filter(|daemon| daemon.install.image().is_some());
+        let usage = self.usage_of(contained.filter(|daemon| names.contains(&daemon.service)));
         for name in names {
             let stored = state.services.get(name);
             let daemons = state.of_service(name);
@@ -86,8 +98,12 @@ impl Orchestrator<'_> {
             let address = spec.and_then(|spec| {
                 if let Kind::Ingress(spec) = &spec.kind { spec.addresses().next() } else { None }
             });
+            let containers =
+                daemons.clone().filter_map(|daemon| container_of(usage.get(&daemon.name())?));
             rows.push(json!({
                 "name": name,
+                "image": common(daemons.clone().map(|daemon| &*daemon.install.0)),
+                "image_id": common(containers.map(|container| &*container.image_id)),
                 "spec": spec.map_or(bare, exported),
                 "running": daemons.clone().filter(|daemon| state.state(daemon) == Some(State::Up)).count(),
                 "size": counted.map_or(daemons.clone().count(), |spec| state.wanted(spec)),
@@ -117,18 +133,11 @@ impl Orchestrator<'_> {
                 .all(|(wanted, text)| fits(wanted, text))
         };
         let daemons: Vec<_> = state.daemons.values().filter(is_meant).collect();
-        let hosts: BTreeSet<_> = daemons
-            .iter()
-            .filter(|daemon| state.is_reachable(daemon))
-            .map(|daemon| daemon.host.clone())
-            .collect();
-        let usage = self
-            .drover
-            .fan_out::<BTreeMap<String, u64>>(hosts, |host| Call::get(MEMORY, &HostQuery { host }));
-        let memory: BTreeMap<_, _> = usage.into_iter().flat_map(|entry| entry.1).collect();
+        let usage = self.usage_of(daemons.iter().copied());
         for daemon in daemons {
             let status = state.statuses.get(&daemon.name());
-            let service = own::<ServiceName>(&daemon.name())?;
+            let usage = usage.get(&daemon.name());
+            let container = usage.and_then(container_of);
             let is_away =
                 state.hosts.get(&daemon.host).is_some_and(|member| member.cordon.is_some());
             rows.push(json!({
@@ -136,8 +145,10 @@ impl Orchestrator<'_> {
                 "state": status.map(|service| if is_away { State::Stopped } else { service.state }),
                 "reason": status.filter(|service| service.state != State::Up).map(|service| &service.reason),
                 "address": daemon.address, "ports": state.ports(daemon), "image": daemon.install,
-                // A container's processes belong to its engine, so its memory is not reported.
-                "memory": memory.get(service.as_str()).filter(|_| daemon.install.image().is_none()),
+                "container_id": container.map(|container| &container.id),
+                "image_id": container.map(|container| &container.image_id),
+                "memory": usage.map(|usage| usage.memory_bytes),
+                "created": daemon.created, "started": usage.and_then(program_of).map(|program| program.started),
                 "events": events_of(&events, [daemon].into_iter())?,
             }));
         }

@@ -126,6 +126,8 @@ impl Request {
                 orchestrator.apply(documents(&text)?, no_overwrite, dry_run)
             }
             Self::Rm(target) => orchestrator.remove_service(target),
+            Self::SetUnmanaged { name } => orchestrator.set_unmanaged(&name, true),
+            Self::SetManaged { name } => orchestrator.set_unmanaged(&name, false),
             Self::Start(target) => orchestrator.act_on_service(target, Act::Start),
             Self::Stop(target) => orchestrator.act_on_service(target, Act::Stop),
             Self::Restart(target) => orchestrator.act_on_service(target, Act::Restart),

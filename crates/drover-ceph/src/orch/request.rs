@@ -8,6 +8,7 @@ use ipnet::IpNet;
 use serde::Deserialize;
 
 use crate::install::Install;
+use crate::state::Ssh;
 
 #[derive(Subcommand, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
@@ -56,6 +57,16 @@ pub enum Request {
     },
     /// Remove a service and its daemons; OSDs stay
     Rm(Target),
+    /// Add and remove no daemons of a service, whatever its spec says
+    SetUnmanaged {
+        /// Such as osd.default
+        name: String,
+    },
+    /// Have a service follow its spec again
+    SetManaged {
+        /// Such as osd.default
+        name: String,
+    },
     /// Start the daemons of a service
     Start(Target),
     /// Stop the daemons of a service
@@ -72,7 +83,7 @@ pub enum Request {
     /// Remove or replace OSDs
     #[command(subcommand)]
     Osd(OsdRequest),
-    /// Take Ceph off a host; `drover host` has the rest
+    /// Take Ceph off a host, or set how new ones are reached; `drover host` has the rest
     #[command(subcommand)]
     Host(HostRequest),
     /// Free a disk that Ceph has used; `drover disk` has the rest
@@ -119,6 +130,8 @@ pub struct Founding {
     /// A ceph.conf with the cluster's first options
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
+    #[command(flatten)]
+    pub ssh: Ssh,
 }
 
 #[derive(Args)]
@@ -210,6 +223,9 @@ pub enum HostRequest {
         /// The host
         host: HostName,
     },
+    /// Set how `ceph orch host add` and host specs log in; an option that is left out is reset
+    #[serde(skip)]
+    Login(Ssh),
     #[command(skip)]
     Ls,
     #[command(skip)]
@@ -237,7 +253,13 @@ pub enum DeviceRequest {
         path: PathBuf,
     },
     #[command(skip)]
-    Ls { hosts: Vec<HostName>, refresh: bool },
+    Ls {
+        hosts: Vec<HostName>,
+        /// Only the hosts that have all of these.
+        #[serde(default)]
+        labels: Vec<String>,
+        refresh: bool,
+    },
     #[command(skip)]
     Light { host: HostName, path: PathBuf, light: drover_model::Light, on: bool },
 }

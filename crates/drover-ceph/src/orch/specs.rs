@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use drover_import::Imported;
 use drover_import::cephadm::{Documents, HIDDEN, HostSpec, Kind, ServiceSpec};
+use drover_import::{Imported, Note, Rank};
 use drover_model::{
     Change, ChangeKind, Error, Host, HostState, Operation, ProcedureStep, Span, Spec, SpecId,
     listed,
@@ -15,7 +15,7 @@ use super::{Answer, Orchestrator};
 use crate::errors::{Result, bad, refused};
 use crate::plan::{plan, schedule};
 use crate::render;
-use crate::state::{CephState, Member, Stored, secret};
+use crate::state::{CephState, Member, Ssh, Stored, secret};
 use crate::task::procedure;
 
 /// Refuses a spec that the cluster cannot follow, or could not survive.
@@ -25,12 +25,12 @@ pub fn admit(state: &CephState, spec: &ServiceSpec) -> Result {
         .iter()
         .filter_map(|host| host.slot().ok())
         .try_for_each(|slot| state.host(&slot.host).map(drop))?;
-    if spec.unmanaged || !matches!(spec.kind, Kind::Mon | Kind::Mgr) {
+    if spec.unmanaged || !matches!(spec.kind, Kind::Mon(_) | Kind::Mgr) {
         return Ok(());
     }
     let mut notes = Vec::new();
     if schedule(&mut state.clone(), spec, &mut notes).is_short {
-        let loss = if spec.kind == Kind::Mon {
+        let loss = if spec.kind.is_mon() {
             "the mons would lose their quorum"
         } else {
             "no mgr would be left"
@@ -107,13 +107,13 @@ fn hide_secrets(spec: &mut ServiceSpec, stored: &mut Stored) -> Result<Vec<Spec>
 
 /// Converts cephadm specs to what `apply` would store. The reconciler makes the daemons from that.
 pub fn import(documents: Documents) -> Result<Imported> {
-    let mut all = Imported::default();
+    let mut all = Imported { notes: documents.notes, ..Imported::default() };
     for (host_spec, origin) in documents.hosts {
         if let Some((address, (file, line))) = host_spec.addr.zip(origin.rsplit_once(':')) {
             let text =
                 format!("the address is left out; `drover host add root@{address}` adds the host");
-            all.notes.push(drover_import::Note {
-                rank: drover_import::Rank::Changed,
+            all.notes.push(Note {
+                rank: Rank::Changed,
                 file: file.into(),
                 line: line.parse().unwrap_or(1),
                 text,
@@ -131,6 +131,7 @@ pub fn import(documents: Documents) -> Result<Imported> {
         all.specs.extend(hide_secrets(&mut spec, &mut stored)?);
         all.specs.push(Stored { spec, ..stored }.as_spec()?);
     }
+    all.notes.sort();
     Ok(all)
 }
 
@@ -151,7 +152,15 @@ impl Orchestrator<'_> {
         };
         let mut answer = Answer::default();
         let mut specs = Vec::new();
-        let mut lines = Vec::new();
+        let mut lines: Vec<_> =
+            documents.notes.iter().map(|note| format!("note: {note}")).collect();
+        let unusable = documents.notes.iter().find(|note| note.rank == Rank::Serious);
+        if let Some(note) =
+            unusable.filter(|_| documents.hosts.is_empty() && documents.services.is_empty())
+        {
+            return Err(refused(note)
+                .help("run it as a service of the type `container`, or of Drover's own"));
+        }
         let mut taken = Vec::new();
         for (host, _) in documents.hosts {
             let is_new = !self.state.hosts.contains_key(&host.hostname);
@@ -193,11 +202,14 @@ impl Orchestrator<'_> {
     fn enlist(&self, host: &HostSpec) -> Operation {
         let name = host.hostname.as_str();
         let title = format!("add the host {}", host.hostname);
-        let target = format!("root@{}", host.addr.as_deref().unwrap_or(name));
+        let Ssh { ssh_user, ssh_config } = &self.state.settings.ssh;
+        let user = ssh_user.as_deref().unwrap_or("root");
+        let target = format!("{user}@{}", host.addr.as_deref().unwrap_or(name));
+        let config = ssh_config.iter().map(|path| format!("--ssh-config={}", path.display()));
         // Any control host may run this, and only the cluster's key is on them all.
         let access = ["--cluster-key", "--accept-new-host-keys"];
         let add = ["drover", "host", "add", &target, "--name", name, "--yes"];
-        let command = add.into_iter().chain(access).map(Into::into).collect();
+        let command = add.into_iter().chain(access).map(Into::into).chain(config).collect();
         let hosts = self.state.controls.clone();
         let timeout = Span::seconds(900);
         let procedure_step = ProcedureStep {
@@ -231,13 +243,28 @@ impl Orchestrator<'_> {
         Ok(specs)
     }
 
-    pub(super) fn remove_service(&self, Target { name, force }: Target) -> Result<Answer> {
+    fn stored(&self, name: &str) -> Result<&Stored> {
         let known = self.state.services.keys().map(String::as_str);
-        let unknown = || Error::not_found("service", &name, known).or_see("drover ceph ls");
-        let stored = self.state.services.get(&name).ok_or_else(unknown)?;
+        let unknown = || Error::not_found("service", name, known).or_see("drover ceph ls");
+        self.state.services.get(name).ok_or_else(unknown)
+    }
+
+    pub(super) fn set_unmanaged(&mut self, name: &str, unmanaged: bool) -> Result<Answer> {
+        let mut stored = self.stored(name)?.clone();
+        stored.spec.unmanaged = unmanaged;
+        let record = stored.as_spec()?;
+        self.state.services.insert(name.into(), stored.clone());
+        self.drover.survey(&mut self.state, false);
+        admit(&self.state, &stored.spec)?;
+        let text = format!("{name} is {}.", if unmanaged { "unmanaged" } else { "managed" });
+        Ok(Answer::saying(text).after([Operation::apply(vec![record])]).with([self.converge()?]))
+    }
+
+    pub(super) fn remove_service(&self, Target { name, force }: Target) -> Result<Answer> {
+        let stored = self.stored(&name)?;
         let daemons = listed(self.state.of_service(&name).map(|daemon| daemon.name()));
         let question = match stored.spec.kind {
-            Kind::Mon | Kind::Mgr => {
+            Kind::Mon(_) | Kind::Mgr => {
                 return Err(refused(format!("a cluster cannot do without its {name}s"))
                     .help("apply its spec with `unmanaged: true`"));
             }

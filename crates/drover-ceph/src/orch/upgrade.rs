@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use drover_api::{IMAGE_TAGS, ImageQuery, Tags};
-use drover_model::{Job, Operation, SpecId, Steering, listed};
+use drover_model::{HostName, Job, Operation, SpecId, Steering, listed};
 use serde_json::json;
 
 use super::request::{Destination, Stagger, UpgradeRequest};
@@ -11,10 +11,12 @@ use super::{Answer, Orchestrator, storing};
 use crate::errors::{Result, bad, refused};
 use crate::install::Install;
 use crate::state::{Daemon, Upgrade, own};
-use crate::task::{Task, procedure};
+use crate::task::{Comparison, Task, procedure};
 use crate::version::{CEPH_TYPES, releases};
 
 const LOCK: &str = "ceph.upgrade";
+/// A job keeps only its last notes, and has only so long to answer.
+const HOSTS_A_CHECK: usize = 20;
 
 impl Orchestrator<'_> {
     fn repository(&self) -> String {
@@ -35,18 +37,20 @@ impl Orchestrator<'_> {
         }
     }
 
-    fn checks(&self, target: &Install) -> Vec<Task> {
+    /// One such task for each host that has a daemon to upgrade.
+    fn on_each_host(&self, task: fn(HostName, Install) -> Task, target: &Install) -> Vec<Task> {
         let gated = self
             .state
             .daemons
             .values()
             .filter(|daemon| daemon.is_ceph() && self.state.is_reachable(daemon));
         let hosts: BTreeSet<_> = gated.map(|daemon| &daemon.host).collect();
-        hosts.into_iter().map(|host| Task::Verify(host.clone(), target.clone())).collect()
+        hosts.into_iter().map(|host| task(host.clone(), target.clone())).collect()
     }
 
     fn running(&self, target: &Install) -> Result<Operation> {
-        let tasks = [self.checks(target), vec![Task::Begin, Task::Advance]].concat();
+        let tasks =
+            [self.on_each_host(Task::Verify, target), vec![Task::Begin, Task::Advance]].concat();
         Ok(procedure(&format!("upgrade to {target}"), LOCK, self.state.steps(&tasks)?))
     }
 
@@ -57,28 +61,7 @@ impl Orchestrator<'_> {
         let upgrade =
             || self.state.upgrade.as_ref().ok_or_else(|| refused("no upgrade is under way"));
         Ok(match request {
-            UpgradeRequest::Check(to) => {
-                let target = self.target(to)?;
-                let (done, due): (Vec<_>, Vec<_>) = self
-                    .state
-                    .daemons
-                    .values()
-                    .filter(|daemon| daemon.is_ceph())
-                    .partition(|daemon| daemon.install == target);
-                let [done, due] = [done, due]
-                    .map(|all| all.iter().map(|daemon| daemon.name()).collect::<Vec<_>>());
-                let data = json!({"target_name": target, "up_to_date": done, "needs_update": due});
-                let check = procedure(
-                    &format!("upgrade check {target}"),
-                    "ceph.check",
-                    self.state.steps(&self.checks(&target))?,
-                );
-                Answer {
-                    data,
-                    ..Answer::saying(format!("{} daemons would go to {target}.", due.len()))
-                }
-                .after([check])
-            }
+            UpgradeRequest::Check(to) => self.check(&self.target(to)?)?,
             UpgradeRequest::Ls { image: None } if self.state.settings.install.image().is_none() => {
                 let used = self
                     .state
@@ -136,6 +119,49 @@ impl Orchestrator<'_> {
             }
             UpgradeRequest::Status => self.progress(job.as_ref()),
         })
+    }
+
+    /// Goes by image ids and versions, since a name can stand for another build than it did.
+    fn check(&self, target: &Install) -> Result<Answer> {
+        let mut outputs = Vec::new();
+        for tasks in self.on_each_host(Task::Compare, target).chunks(HOSTS_A_CHECK) {
+            let job = procedure(
+                &format!("upgrade check {target}"),
+                "ceph.check",
+                self.state.steps(tasks)?,
+            );
+            outputs.extend(self.drover.outputs_of(job)?);
+        }
+        let found: Vec<Comparison> =
+            outputs.iter().filter_map(|output| serde_json::from_str(output).ok()).collect();
+        let builds: BTreeSet<_> =
+            found.iter().map(|each| (&each.version, &each.image_id)).collect();
+        let Some((version, image_id)) = builds.first().filter(|_| builds.len() == 1) else {
+            let each = found.iter().map(|each| {
+                format!(
+                    "{} {:.12} on {}",
+                    each.version,
+                    each.image_id.as_deref().unwrap_or("packages"),
+                    each.host
+                )
+            });
+            let why = format!("{target} is not one build on all hosts: {}", listed(each));
+            return Err(refused(why).help("pull or install the same one everywhere"));
+        };
+        let mut current = BTreeSet::new();
+        for each in &found {
+            let marked = self.state.ceph_daemons_on(&each.host).zip(each.current.chars());
+            current
+                .extend(marked.filter(|(_, mark)| *mark == '1').map(|(daemon, _)| daemon.name()));
+        }
+        let all = self.state.daemons.values().filter(|daemon| daemon.is_ceph());
+        let due: Vec<_> = all.map(Daemon::name).filter(|name| !current.contains(name)).collect();
+        let text = format!("{} daemons would go to {target}, which has Ceph {version}.", due.len());
+        let data = json!({
+            "target_name": target, "target_id": image_id, "target_version": version,
+            "up_to_date": current, "needs_update": due,
+        });
+        Ok(Answer { data, ..Answer::saying(text) })
     }
 
     fn start(&self, target: Install, only: Stagger) -> Result<Answer> {

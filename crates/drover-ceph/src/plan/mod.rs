@@ -64,7 +64,11 @@ pub fn refreshment(state: &CephState) -> Result<(Vec<Spec>, Vec<SpecId>)> {
     let services = state.specs.services.keys().filter(|service| shared::is_shared(service));
     let stale = services.cloned().map(SpecId::Service).filter(|id| !ids.contains(id)).collect();
     put.retain(|spec| !is_stored(state, spec));
-    for daemon in state.daemons.values().filter(|daemon| state.hosts.contains_key(&daemon.host)) {
+    let stays = |daemon: &&Daemon| {
+        let is_removed = state.services.get(&daemon.service).is_some_and(|stored| stored.removed);
+        state.hosts.contains_key(&daemon.host) && (daemon.is_ceph() || !is_removed)
+    };
+    for daemon in state.daemons.values().filter(stays) {
         let wanted = render::daemon(state, daemon)?;
         if drift(state, &wanted) == Drift::Harmless {
             put.extend(wanted.specs());

@@ -41,7 +41,7 @@ impl CephState {
     fn networks(&self, spec: &ServiceSpec, slot: &Slot) -> Vec<IpNet> {
         match slot.network {
             Some(network) => vec![network],
-            None if spec.networks.is_empty() && spec.kind == Kind::Mon => {
+            None if spec.networks.is_empty() && spec.kind.is_mon() => {
                 self.settings.public_network.into_iter().collect()
             }
             None => spec.networks.iter().filter_map(|other| network(other)).collect(),
@@ -67,7 +67,7 @@ impl CephState {
         };
         let mut own = host.address.into_iter().chain(host.interfaces.iter().copied());
         let address = match &networks[..] {
-            [] => host.address.filter(|_| spec.kind == Kind::Mon),
+            [] => host.address.filter(|_| spec.kind.is_mon()),
             all => Some(
                 own.find(|address| {
                     all.iter().any(|net| net.contains(address)) && !is_floating(address)
@@ -208,7 +208,7 @@ pub fn schedule(state: &mut CephState, spec: &ServiceSpec, notes: &mut Vec<Strin
     let up = schedule.keep.iter().filter(|daemon| state.is_reachable(daemon)).count()
         + schedule.add.len();
     schedule.is_short =
-        (spec.kind == Kind::Mon && up <= wanted / 2) || (spec.kind == Kind::Mgr && up == 0);
+        (spec.kind.is_mon() && up <= wanted / 2) || (spec.kind == Kind::Mgr && up == 0);
     if schedule.is_short {
         schedule.keep.append(&mut schedule.remove);
     }

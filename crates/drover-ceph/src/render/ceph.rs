@@ -51,14 +51,17 @@ pub fn options(stored: &Stored) -> BTreeMap<String, String> {
     let name = stored.spec.name();
     let who = match spec.kind {
         _ if stored.removed => return BTreeMap::new(),
-        Kind::Mon | Kind::Mgr | Kind::Mds => name,
+        Kind::Mon(_) | Kind::Mgr | Kind::Mds => name,
         Kind::Osd(_) => "osd".into(),
         _ => format!("client.{name}"),
     };
-    let own =
-        spec.service_id.iter().filter(|_| spec.kind == Kind::Mds).map(|id| ("mds_join_fs", id));
-    let all = own.chain(spec.config.iter().map(|(key, text)| (key.as_str(), text)));
-    all.map(|(key, text)| (format!("{who} {key}"), text.clone())).collect()
+    let own: Vec<_> = match &spec.kind {
+        Kind::Mds => spec.service_id.iter().map(|id| ("mds_join_fs", id.clone())).collect(),
+        Kind::Rgw(rgw) => rgw.options().collect(),
+        _ => Vec::new(),
+    };
+    let given = spec.config.iter().map(|(key, text)| (key.as_str(), text.clone()));
+    own.into_iter().chain(given).map(|(key, text)| (format!("{who} {key}"), text)).collect()
 }
 
 impl ServiceBuilder<'_> {
@@ -130,6 +133,11 @@ impl ServiceBuilder<'_> {
                 program
                     .command
                     .extend(daemon.vector.iter().map(|text| format!("--public-addrv={text}")));
+                // A stretched cluster lets no mon join without a place. The flag takes only one.
+                if let all @ [first, ..] = self.state.mon_location(daemon) {
+                    program.command.push(format!("--set-crush-location={first}"));
+                    program.command.push(format!("--crush-location={}", all.join(" ")));
+                }
             }
             "mgr" => self.mgr(&mut program),
             "osd" => program.engine.extend(split("--privileged --volume=/dev:/dev")),

@@ -161,10 +161,11 @@ impl ServiceBuilder<'_> {
         } else {
             ""
         };
+        let interval = ingress.health_check_interval.as_deref().unwrap_or("1s");
         for (daemon, endpoint) in
             self.endpoints(self.state.of_service(&ingress.backend_service), None)
         {
-            text += &format!("  server {} {endpoint} check inter 1s{tls}\n", daemon.name());
+            text += &format!("  server {} {endpoint} check inter {interval}{tls}\n", daemon.name());
         }
         program.command =
             [split("haproxy -W -db -f"), vec![self.file("haproxy.cfg", text)]].concat();

@@ -23,6 +23,9 @@ pub use shared::{ADMIN_LABEL, GATE_HOOK};
 /// The uid for daemons that are not part of Ceph and do not need root.
 pub const NOBODY: u32 = 65534;
 
+/// The file in a daemon's data folder that has its own certificate and key.
+pub const SELF_SIGNED: &str = "self-signed.pem";
+
 pub struct Rendering {
     pub service: Service,
     pub config: Config,
@@ -67,7 +70,6 @@ struct ServiceBuilder<'a> {
 pub fn install(ceph: &Install, kind: &Kind) -> Install {
     let image = match kind {
         Kind::Container(container) => return Install(container.image.clone()),
-        Kind::CephadmExporter(_) => return Install::default(),
         Kind::Ingress(_) => "quay.io/ceph/haproxy:2.3",
         Kind::Prometheus(_) => "quay.io/prometheus/prometheus:v2.51.0",
         Kind::Alertmanager(_) => "quay.io/prometheus/alertmanager:v0.25.0",
@@ -106,8 +108,9 @@ pub fn daemon(state: &CephState, daemon: &Daemon) -> Result<Rendering> {
         _ if daemon.is_ceph() => builder.ceph(),
         Some(Kind::Ingress(ingress)) => builder.haproxy(ingress),
         Some(Kind::Container(container)) => builder.custom(container),
-        Some(other) => builder.monitoring(other),
-        None => return Err(failed(format!("{name} has no spec; apply {}", daemon.service))),
+        other => other
+            .and_then(|kind| builder.monitoring(kind))
+            .ok_or_else(|| failed(format!("{name} has no spec; apply {}", daemon.service)))?,
     };
     if let Some(Stored { spec, secret_changes, .. }) = stored {
         program.command.extend(words(&spec.extra_entrypoint_args));

@@ -4,13 +4,14 @@
 use drover_import::cephadm::{Alertmanager, Grafana, Kind, Prometheus, Snmp, SnmpVersion};
 use serde_json::{Value as Json, json};
 
-use super::{NOBODY, Program, ServiceBuilder, split};
+use super::{NOBODY, Program, SELF_SIGNED, ServiceBuilder, split};
 
 const MGR_METRICS: u16 = 9283;
 const GOSSIP: u16 = 9094;
 
 impl ServiceBuilder<'_> {
-    pub(super) fn monitoring(&mut self, kind: &Kind) -> Program {
+    /// Gives nothing for a type that is no monitoring daemon.
+    pub(super) fn monitoring(&mut self, kind: &Kind) -> Option<Program> {
         let listen = self.listen(self.port());
         let mut program = Program { user: Some(NOBODY.to_string()), ..Program::default() };
         self.check_port();
@@ -18,7 +19,7 @@ impl ServiceBuilder<'_> {
             Kind::Prometheus(prometheus) => self.prometheus(prometheus, &mut program),
             Kind::Alertmanager(alertmanager) => self.alertmanager(alertmanager, &mut program),
             Kind::SnmpGateway(snmp_gateway) => self.snmp(snmp_gateway, &mut program),
-            Kind::Grafana(grafana) => return self.grafana(grafana, program),
+            Kind::Grafana(grafana) => return Some(self.grafana(grafana, program)),
             Kind::NodeExporter(_) => {
                 program.command = split("prometheus-node-exporter");
                 program.entrypoint = Some("node_exporter".into());
@@ -27,13 +28,10 @@ impl ServiceBuilder<'_> {
                     .command
                     .extend(self.daemon.install.image().map(|_| "--path.rootfs=/host".into()));
             }
-            _ => {
-                program.command = split("drover ceph exporter");
-                program.user = None;
-            }
+            _ => return None,
         }
         program.command.push(format!("--web.listen-address={listen}"));
-        program
+        Some(program)
     }
 
     fn addresses(&self, kind: &str, port: Option<u16>) -> Vec<String> {
@@ -52,6 +50,9 @@ impl ServiceBuilder<'_> {
         // Only the active mgr serves metrics, and they describe the whole cluster.
         let mgrs = json!({"targets": self.addresses("mgr", Some(MGR_METRICS)), "labels": {"instance": "ceph_cluster"}});
         let mut jobs = vec![job("ceph", vec![mgrs]), job("node", nodes.collect())];
+        if !prometheus.targets.is_empty() {
+            jobs.push(job("other-clusters", vec![json!({"targets": prometheus.targets})]));
+        }
         for (name, stored) in &self.state.services {
             let targets = match &stored.spec.kind {
                 Kind::Ingress(ingress) if !ingress.keepalive_only => {
@@ -146,6 +147,17 @@ impl ServiceBuilder<'_> {
             ),
         ];
         program.env = settings.map(|(key, text)| (format!("GF_{key}"), json!(text))).into();
+        if grafana.has_tls() {
+            let files = [("CERT_FILE", "ssl_cert"), ("CERT_KEY", "ssl_key")].map(|(name, key)| {
+                let path = match grafana.ssl_cert {
+                    Some(_) => self.secret_file(key, self.secret(key)),
+                    None => format!("{}/{SELF_SIGNED}", self.data),
+                };
+                (format!("GF_SERVER_{name}"), json!(path))
+            });
+            program.env.extend(files);
+            program.env.insert("GF_SERVER_PROTOCOL".into(), json!("https"));
+        }
         if grafana.initial_admin_password.is_some() {
             program
                 .env

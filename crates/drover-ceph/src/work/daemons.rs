@@ -1,5 +1,6 @@
 //! The life of one daemon, and of its service's options.
 
+use std::collections::BTreeSet;
 use std::fs;
 
 use drover_import::{items, text};
@@ -23,30 +24,20 @@ pub fn set_aside(folder: &std::path::Path) -> Result {
 }
 
 impl Worker<'_> {
-    pub(super) fn deploy(&mut self, daemon: Daemon) -> Result {
+    pub(super) fn deploy(&mut self, mut daemon: Daemon) -> Result {
         let name = daemon.name();
+        let earlier = self.state.daemons.get(&name);
+        daemon.created = earlier.map_or(Some(jiff::Timestamp::now()), |earlier| earlier.created);
         let entity = daemon.entity();
         let caps = ceph::caps(&self.state, &daemon);
         let mut specs = Vec::new();
         if !caps.is_empty() {
-            let ceph = self.ceph()?;
-            let words: Vec<_> = [&*entity]
-                .into_iter()
-                .chain(caps.iter().flat_map(|(text, cap)| [*text, cap]))
-                .collect();
-            // `get-or-create` refuses an existing key that has other caps.
-            let found = ceph.ask("auth get-or-create", &words).or_else(|_| {
-                ceph.order("auth caps", &words)?;
-                ceph.ask("auth get", &[&entity])
-            })?;
-            specs.push(secret(
-                &name,
-                &[("keyring", &keyring(&entity, text(&found[0]["key"]), &[]))],
-            )?);
+            let key = self.ceph()?.authorize(&entity, &caps)?;
+            specs.push(secret(&name, &[("keyring", &keyring(&entity, &key, &[]))])?);
         }
         match &*daemon.kind {
             "nfs" => prepare_exports(&self.ceph()?, &daemon.service)?,
-            "prometheus" => self.ceph()?.order("mgr module enable prometheus", &[])?,
+            "prometheus" => serve_metrics(&self.ceph()?)?,
             _ => {}
         }
         self.state.daemons.insert(name, daemon.clone());
@@ -84,7 +75,10 @@ impl Worker<'_> {
                     && all().all(|value| is_settled(text(&value["state"])))
             }
         };
-        if has_joined { Ok(()) } else { Err(not_yet(format!("{name} has not joined yet"))) }
+        if !has_joined {
+            return Err(not_yet(format!("{name} has not joined yet")));
+        }
+        locate_mon(&ceph, id, self.state.mon_location(daemon))
     }
 
     pub(super) fn configure(&self, service: &str) -> Result {
@@ -202,6 +196,31 @@ impl Worker<'_> {
                 .collect::<Result<Vec<_>>>()?,
         )
     }
+}
+
+/// Records a mon's place in the mons' map. That costs an election, so a right one is left as it is.
+fn locate_mon(ceph: &Ceph, id: &str, places: &[String]) -> Result {
+    if places.is_empty() {
+        return Ok(());
+    }
+    let map = ceph.ask("mon dump", &[])?;
+    let own = items(&map["mons"]).find(|mon| mon["name"] == id);
+    // Ceph prints it like `{datacenter=east,rack=a}`.
+    let recorded = own.map_or("", |mon| text(&mon["crush_location"])).trim_matches(['{', '}']);
+    let wanted: BTreeSet<_> = places.iter().map(String::as_str).collect();
+    if wanted == recorded.split(',').collect() {
+        return Ok(());
+    }
+    ceph.order("mon set_location", &[id].into_iter().chain(wanted).collect::<Vec<_>>())
+}
+
+fn serve_metrics(ceph: &Ceph) -> Result {
+    // From Ceph 18 on, the mgr leaves the daemons' counters to ceph-exporter unless it is told.
+    ceph.tool(
+        "ceph",
+        &["config", "set", "mgr", "mgr/prometheus/exclude_perf_counters", "false", "--force"],
+    )?;
+    ceph.order("mgr module enable prometheus", &[])
 }
 
 /// Makes the pool and the object in which `ceph nfs export` keeps a service's exports.

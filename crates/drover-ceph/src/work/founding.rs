@@ -5,13 +5,15 @@ use std::os::unix::net::UnixStream;
 use drover_host::has_systemd;
 use drover_import::{items, text};
 use rustix::process::{Signal, kill_process};
+use serde_json::Value as Json;
 
 use super::Worker;
 use super::daemons::set_aside;
-use crate::admin::keyring;
-use crate::errors::{Result, cannot, not_yet, refused};
-use crate::host::{make_folder, variable, write_private};
+use crate::admin::{HELPER, keyring};
+use crate::errors::{Result, cannot, failed, not_yet, refused};
+use crate::host::{make_folder, write_private};
 use crate::install::Install;
+use crate::keys::{HELPER_CAPS, Keys};
 use crate::state::{Daemon, Settings, record, secret};
 use crate::version;
 
@@ -26,6 +28,21 @@ pub fn retire_unit(mut systemctl: impl FnMut(&str) -> Result) -> Result {
     systemctl("mask")
 }
 
+/// Fails if the active mgr has tried to load what `ceph orch` needs, and could not.
+pub fn module_fault(mgr_map: &Json) -> Result {
+    let is_needed = |module: &&Json| ["orchestrator", "drover"].contains(&text(&module["name"]));
+    let mut needed = items(&mgr_map["available_modules"]).filter(is_needed);
+    let Some(broken) = needed.find(|module| module["can_run"] == false) else { return Ok(()) };
+    let [name, why] = ["name", "error_string"].map(|key| text(&broken[key]));
+    let help = if why.contains("PyO3") {
+        "this build's Python libraries do not work in a mgr, as in Debian 13; use a container image with --image"
+    } else {
+        "mend that on its host, restart the mgr, and run this again"
+    };
+    let mgr = text(&mgr_map["active_name"]);
+    Err(failed(format!("mgr.{mgr} cannot load its module `{name}`: {why}")).help(help))
+}
+
 impl Worker<'_> {
     pub(super) fn preflight(&self, install: &Install) -> Result {
         version::ensure_supported(install.version()?.0)?;
@@ -38,6 +55,19 @@ impl Worker<'_> {
                 .help("take that over with `drover ceph adopt`, or move the file away")),
             None => Ok(()),
         }
+    }
+
+    pub(super) fn make_keys(&self) -> Result {
+        let mut keys = Keys::given()?;
+        if !keys.admin.is_empty() {
+            return Ok(());
+        }
+        let new_key = || self.state.settings.install.tool(&["ceph-authtool", "--gen-print-key"]);
+        keys.set_founders(new_key()?.trim(), new_key()?.trim());
+        // The first mon needs the helper's keyring before it could hand one out.
+        keys.helper = keyring(HELPER, new_key()?.trim(), &HELPER_CAPS);
+        keys.founding += &keys.helper;
+        self.drover.store(vec![keys.as_spec()?])
     }
 
     pub(super) fn make_mon(&mut self, daemon: &Daemon) -> Result {
@@ -63,15 +93,10 @@ impl Worker<'_> {
 
     pub(super) fn settle(&self) -> Result {
         let ceph = self.ceph()?;
-        let feed = |variable_name: &str, command: &str| {
-            write_private(ceph.file("input"), &variable(variable_name))?;
-            ceph.tool(
-                "ceph",
-                &[command.split(' ').collect(), vec!["-i", &ceph.file("input")]].concat(),
-            )
-        };
-        feed("CEPH_HELPER", "auth import")?;
-        feed("CEPH_OPTIONS", "config assimilate-conf")?;
+        let mut keys = Keys::given()?;
+        keys.helper = keyring(HELPER, &ceph.authorize(HELPER, &HELPER_CAPS)?, &HELPER_CAPS);
+        write_private(ceph.file("options"), &keys.options)?;
+        ceph.tool("ceph", &["config", "assimilate-conf", "-i", &ceph.file("options")])?;
         if items(&ceph.ask("mgr dump", &[])?["modules"]).any(|value| value == "cephadm") {
             ceph.order("mgr module disable cephadm", &[])?;
         }
@@ -79,10 +104,9 @@ impl Worker<'_> {
         let found = ceph.ask("auth get", &[entity]).or_else(|_| {
             ceph.ask("auth get-or-create", &[entity, "mon", "allow profile bootstrap-osd"])
         })?;
-        self.drover.store(vec![secret(
-            "bootstrap-osd",
-            &[("keyring", &keyring(entity, text(&found[0]["key"]), &[]))],
-        )?])
+        let bootstrap = keyring(entity, text(&found[0]["key"]), &[]);
+        self.drover
+            .store(vec![keys.as_spec()?, secret("bootstrap-osd", &[("keyring", &bootstrap)])?])
     }
 
     pub(super) fn backend(&self) -> Result {
@@ -94,6 +118,7 @@ impl Worker<'_> {
         {
             return Ok(());
         }
+        module_fault(&ceph.ask("mgr dump", &[]).map_err(not_yet)?)?;
         ceph.order("mgr module enable drover", &[]).map_err(not_yet)?;
         // `ceph orch set backend` accepts only Ceph's own backends.
         ceph.tool(

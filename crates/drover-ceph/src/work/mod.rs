@@ -15,7 +15,9 @@ use std::collections::BTreeMap;
 use drover_model::{Job, Operation, PASSED_OVER, SpecId, Step};
 
 #[cfg(test)]
-pub use self::{disks::osds_listed, disks::prepare_command, founding::retire_unit};
+pub use self::{
+    disks::osds_listed, disks::prepare_command, founding::module_fault, founding::retire_unit,
+};
 use crate::admin::Ceph;
 use crate::drover::{Drover, own_job};
 use crate::errors::{Result, failed, not_yet};
@@ -42,6 +44,8 @@ pub fn run(drover: &Drover, task: Task) -> Result<String> {
     match task {
         Task::Converge => return worker.converge(),
         Task::Verify(_, install) => return worker.verify(&install),
+        Task::Compare(host, install) => return worker.compare(host, &install),
+        Task::MakeKeys => worker.make_keys(),
         Task::Preflight(_, install) => worker.preflight(&install),
         Task::Settle => worker.settle(),
         Task::Backend => worker.backend(),

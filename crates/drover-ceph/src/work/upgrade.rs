@@ -3,17 +3,19 @@
 use std::collections::BTreeSet;
 
 use drover_import::{items, text};
-use drover_model::{Operation, State, Steering, listed};
+use drover_model::{HostName, Operation, State, Steering, listed};
 use jiff::{SignedDuration, Timestamp};
+use serde_json::json;
 
 use super::{Worker, again};
 use crate::admin::Ceph;
 use crate::drover::own_job;
 use crate::errors::{Result, failed, not_yet};
+use crate::host::ask_socket;
 use crate::install::Install;
-use crate::state::{Daemon, Settings, Upgrade, record};
-use crate::task::{Act, Task};
-use crate::version::{laggard, may_reach, osd_release, running};
+use crate::state::{Daemon, Settings, Upgrade, container_of, record};
+use crate::task::{Act, Comparison, Task};
+use crate::version::{Version, laggard, may_reach, osd_release, running};
 
 /// The health checks that an upgrade raises itself.
 const EXPECTED: &str = "OSD_FLAGS PG_DEGRADED OBJECT_MISPLACED DAEMON_OLD_VERSION OSD_UPGRADE_FINISHED \
@@ -40,11 +42,36 @@ impl Worker<'_> {
         self.drover.store(vec![record("upgrade", upgrade)?])
     }
 
-    pub(super) fn verify(&self, install: &Install) -> Result<String> {
+    fn reachable_version(&self, install: &Install) -> Result<(Version, String)> {
         let ceph = self.ceph()?;
         let (target, release) = install.version()?;
         may_reach(target, &ceph.ask("versions", &[])?, &ceph.ask("osd dump", &[])?)?;
+        Ok((target, release))
+    }
+
+    pub(super) fn verify(&self, install: &Install) -> Result<String> {
+        let (target, release) = self.reachable_version(install)?;
         Ok(format!("{install} has Ceph {target} ({release}), which this cluster can reach"))
+    }
+
+    pub(super) fn compare(&self, host: HostName, install: &Install) -> Result<String> {
+        let version = self.reachable_version(install)?.0.to_string();
+        let image_id = install.image_id()?;
+        let usage = self.drover.usage([host.clone()]);
+        // A daemon without an admin socket cannot tell its version.
+        let runs_it = |daemon: &Daemon| match &image_id {
+            Some(id) => {
+                let running = usage.get(&daemon.name()).and_then(container_of);
+                Some(running.is_some_and(|container| container.image_id == *id))
+            }
+            None if daemon.install != *install => Some(false),
+            None => Some(text(&ask_socket(daemon.socket(), "version").ok()?["version"]) == version),
+        };
+        let verdicts: Vec<_> = self.state.ceph_daemons_on(&host).map(runs_it).collect();
+        let are_all = verdicts.contains(&Some(true)) && !verdicts.contains(&Some(false));
+        let marks =
+            verdicts.iter().map(|verdict| if verdict.unwrap_or(are_all) { '1' } else { '0' });
+        Ok(json!(Comparison { current: marks.collect(), host, version, image_id }).to_string())
     }
 
     pub(super) fn begin(&self) -> Result {

@@ -72,7 +72,10 @@ impl Planner {
         }
 
         let plan_context = context.plan_context;
-        if let Operation::Apply { .. } | Operation::Delete { .. } = submission.operation {
+        if let Operation::Apply { .. }
+        | Operation::Delete { .. }
+        | Operation::Planner(drover_model::Bookkeeping::Inventory(_)) = submission.operation
+        {
             let snapshot = OwnedSnapshot::of(snapshot);
             let submission = submission.clone();
             let locks = job.locks.clone();

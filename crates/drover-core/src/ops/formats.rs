@@ -33,6 +33,7 @@ pub fn ensure_readable(snapshot: Snapshot<'_>, submission: &Submission) -> Resul
 fn needs_format_4(Submission { operation, options, .. }: &Submission) -> bool {
     let is_new = match operation {
         Operation::Apply { ownership: Some(_), .. }
+        | Operation::Planner(Bookkeeping::Inventory(_))
         | Operation::Rename { .. }
         | Operation::Snapshot { .. }
         | Operation::StartToInspect { .. }
@@ -69,6 +70,7 @@ fn is_new_service(service: &Service) -> bool {
         || service.original_name.is_some()
         || service.description.is_some()
         || service.strict
+        || service.machine.as_ref().is_some_and(|machine| machine.id.is_some())
         || service.placement.rule.is_some()
         || !service.maintenance_windows.is_empty()
         || service.every_resource().any(|(.., resource)| is_new_resource(resource))

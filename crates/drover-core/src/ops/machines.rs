@@ -11,9 +11,12 @@ use drover_model::{
 };
 
 use super::edit::Edit;
+use super::inventory;
 use super::plan::refused;
+use crate::state::ClusterState;
 
-pub fn edit(specs: &Specs, entry: &Bookkeeping) -> Result<Edit, Error> {
+pub fn edit(state: &ClusterState, entry: &Bookkeeping) -> Result<Edit, Error> {
+    let specs = &*state.specs;
     let fact = |put| Edit { is_fact: true, ..Edit::new(put, Vec::new()) };
     Ok(match entry {
         Bookkeeping::Reserve { key, specs: request } => {
@@ -77,6 +80,7 @@ pub fn edit(specs: &Specs, entry: &Bookkeeping) -> Result<Edit, Error> {
                 (machine.host, machine.confirmed) = (Some(host.clone()), true)
             })])
         }
+        Bookkeeping::Inventory(given) => inventory::edit(state, given)?,
         Bookkeeping::Deleted { name } => {
             let gone = machine_named(specs, name)?.map(|_| SpecId::Service(name.clone()));
             removal(specs, gone.into_iter().collect())
@@ -113,7 +117,10 @@ fn member_of<'a>(
     })
 }
 
-fn machine_named<'a>(specs: &'a Specs, name: &ServiceName) -> Result<Option<&'a Service>, Error> {
+pub(super) fn machine_named<'a>(
+    specs: &'a Specs,
+    name: &ServiceName,
+) -> Result<Option<&'a Service>, Error> {
     match specs.own_service(name) {
         Some(_) => Err(refused(format!("{name} is a service that Drover runs itself"))
             .help("only machines are reported; a machine needs a name of its own")),
@@ -204,7 +211,7 @@ fn release(specs: &Specs, key: &ReservationKey) -> Edit {
 }
 
 /// Removes these specs, and every mention of them.
-fn removal(specs: &Specs, gone: BTreeSet<SpecId>) -> Edit {
+pub(super) fn removal(specs: &Specs, gone: BTreeSet<SpecId>) -> Edit {
     let groups = specs
         .groups
         .values()

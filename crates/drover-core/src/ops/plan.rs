@@ -37,6 +37,11 @@ pub fn refused(why: impl ToString) -> Error {
     ErrorKind::Refused.because(why)
 }
 
+/// A refusal that says that no part of the change was made.
+pub fn refused_whole(why: impl ToString, remedy: &str) -> Error {
+    refused(why).help(format!("nothing was changed; {remedy}"))
+}
+
 pub fn find_service<'a>(snapshot: Snapshot<'a>, name: &ServiceName) -> Result<&'a Service, Error> {
     let services = &snapshot.state.specs.services;
     match services.get(name) {

@@ -11,15 +11,11 @@ use drover_model::{
 };
 
 use super::edit::{describe, errors_after};
-use super::plan::{Plan, find_service, refused};
+use super::plan::{Plan, find_service, refused_whole};
 use crate::commit::{TxnBuilder, chunked};
 use crate::protocol::{Instance, Key, Past, Record};
 use crate::snapshot::Snapshot;
 use crate::state::ClusterState;
-
-fn refusal(why: String, remedy: &str) -> Error {
-    refused(why).help(format!("nothing was changed; {remedy}"))
-}
 
 /// The specs that a rename stores.
 struct Renamed {
@@ -52,11 +48,14 @@ fn is_in_use(state: &ClusterState, name: &ServiceName) -> bool {
 
 fn check_new_name(state: &ClusterState, from: &ServiceName, to: &ServiceName) -> Result<(), Error> {
     if from.split().0 != to.split().0 {
-        Err(refusal(format!("{to} is in another namespace"), "a service keeps its namespace"))
+        Err(refused_whole(format!("{to} is in another namespace"), "a service keeps its namespace"))
     } else if is_in_use(state, to) {
-        Err(refusal(format!("there is a service {to}"), "choose another name"))
+        Err(refused_whole(format!("there is a service {to}"), "choose another name"))
     } else if let Some(holder) = holder_of(state, to).filter(|holder| *holder != from) {
-        Err(refusal(format!("{to} is the `original_name` of {holder}"), "choose another name"))
+        Err(refused_whole(
+            format!("{to} is the `original_name` of {holder}"),
+            "choose another name",
+        ))
     } else {
         Ok(())
     }
@@ -72,9 +71,12 @@ fn check_old_name(state: &ClusterState, from: &ServiceName) -> Result<(), Error>
     let readers = listed(state.specs.services.values().filter(uses_it).map(|other| &other.name));
     if !readers.is_empty() {
         let why = format!("a template of {readers} names {from}");
-        Err(refusal(why, "a rename would change its text"))
+        Err(refused_whole(why, "a rename would change its text"))
     } else if state.service_state(from).halted.is_some() {
-        Err(refusal(format!("the rollout of {from} is halted"), "roll it back or clear it first"))
+        Err(refused_whole(
+            format!("the rollout of {from} is halted"),
+            "roll it back or clear it first",
+        ))
     } else {
         Ok(())
     }
@@ -100,7 +102,7 @@ pub(super) fn keep_names_on_hosts_apart(state: &ClusterState, put: &[Spec]) -> R
         let on_hosts = service.name_on_hosts();
         if !BTreeSet::from([&service.name, on_hosts]).into_iter().all(|name| taken.insert(name)) {
             let why = format!("two services would have the name or `original_name` {on_hosts}");
-            return Err(refusal(why, "rename one"));
+            return Err(refused_whole(why, "rename one"));
         }
     }
     Ok(())
@@ -111,13 +113,13 @@ fn keep_original_name(state: &ClusterState, service: &Service) -> Result<(), Err
     let name = &service.name;
     let mut grants = state.every_part_of(name).filter_map(|(_, instance)| instance.grant.as_ref());
     match state.specs.services.get(name) {
-        Some(stored) if stored.name_on_hosts() != service.name_on_hosts() => Err(refusal(
+        Some(stored) if stored.name_on_hosts() != service.name_on_hosts() => Err(refused_whole(
             format!("the `original_name` of {name} cannot change"),
             "leave the key out",
         )),
-        None if grants.any(|grant| grant.directives.original_name != service.original_name) => {
-            Err(refusal(format!("an earlier {name} has yet to stop"), "try again when it has"))
-        }
+        None if grants.any(|grant| grant.directives.original_name != service.original_name) => Err(
+            refused_whole(format!("an earlier {name} has yet to stop"), "try again when it has"),
+        ),
         _ => Ok(()),
     }
 }
@@ -128,7 +130,7 @@ fn keep_clear_of_stored(state: &ClusterState, service: &Service) -> Result<(), E
     let on_hosts = service.name_on_hosts();
     for own in [name, on_hosts] {
         if let Some(holder) = holder_of(state, own).filter(|holder| *holder != name) {
-            return Err(refusal(
+            return Err(refused_whole(
                 format!("{own} was renamed to {holder}, which keeps its files under the old name"),
                 "change its name in the files too",
             ));
@@ -136,7 +138,7 @@ fn keep_clear_of_stored(state: &ClusterState, service: &Service) -> Result<(), E
     }
     if on_hosts != name && is_in_use(state, on_hosts) {
         let remedy = format!("run `drover rename {on_hosts} {name}` first");
-        return Err(refusal(format!("there is a service {on_hosts}"), &remedy));
+        return Err(refused_whole(format!("there is a service {on_hosts}"), &remedy));
     }
     Ok(())
 }
@@ -147,7 +149,7 @@ pub fn plan(snapshot: Snapshot<'_>, from: &ServiceName, to: &ServiceName) -> Res
     if let Some(job) =
         jobs.find(|job| job.waits_for_its_time() && job.objects.contains(&from.into()))
     {
-        return Err(refusal(
+        return Err(refused_whole(
             format!("{} waits for its time, and would not find {from}", job.title()),
             &format!("run `drover job cancel {}`, and ask for it again afterwards", job.id),
         ));

@@ -68,7 +68,9 @@ pub fn plan(
             delete::plan(snapshot, Edit::new(Vec::new(), specs.clone()), by)
         }
         Operation::Scale { service, replicas, purge } => on(service)?.scale(*replicas, *purge, by),
-        Operation::Planner(entry) => Revised::plan(snapshot, machines::edit(specs, entry)?, by),
+        Operation::Planner(entry) => {
+            Revised::plan(snapshot, machines::edit(snapshot.state, entry)?, by)
+        }
         Operation::Rebalance { steps } => only(moves::rebalance(snapshot, steps)?),
         Operation::Roll { services } => only(services::roll(snapshot, services)?),
         Operation::Rollback { service, to } => rollback::rollback(snapshot, service, *to, by),

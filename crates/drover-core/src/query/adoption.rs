@@ -10,7 +10,7 @@ use drover_model::{
 };
 
 use super::adoption_owners::{Contest, Owned, contests};
-use crate::ops::refused;
+use crate::ops::refused_whole;
 use crate::schedule::{Allocations, placement};
 
 pub struct AdoptionSurvey {
@@ -26,10 +26,6 @@ pub struct HostVerdict {
     pub copies: Vec<Probed>,
     /// The copies count only if none of these further probes finds anything.
     pub contests: Vec<Contest>,
-}
-
-fn refusal(why: String, remedy: &str) -> Error {
-    refused(why).help(format!("nothing was changed; {remedy}"))
 }
 
 impl AdoptionSurvey {
@@ -96,7 +92,10 @@ impl AdoptionSurvey {
     ) -> Result<HostVerdict, Error> {
         let host = &probing.host;
         let unheard = |why: String| {
-            refusal(format!("cannot tell what runs on {host}: {why}"), "bring it back, or fence it")
+            refused_whole(
+                format!("cannot tell what runs on {host}: {why}"),
+                "bring it back, or fence it",
+            )
         };
         let answers = answer.map_err(|error| unheard(error.message))?.into_iter();
         let mut answers: BTreeMap<_, _> =
@@ -115,12 +114,12 @@ impl AdoptionSurvey {
                 // service.
                 if !found.running.is_empty() && found.running.len() == sought.resources.len() {
                     let why = format!("{name} runs on {host}, which its placement does not allow");
-                    return Err(refusal(why, "allow that host, or stop that copy"));
+                    return Err(refused_whole(why, "allow that host, or stop that copy"));
                 }
             } else if let Some(doubt) = &found.doubt {
                 let why = format!("cannot tell whether {name} runs on {host}; {doubt}");
                 let remedy = "mend that resource there, or keep the service off that host";
-                return Err(refusal(why, remedy));
+                return Err(refused_whole(why, remedy));
             } else if !found.running.is_empty() {
                 sought.resources.retain(|resource| found.running.contains(&resource.name));
                 claimed.push(sought);
@@ -177,7 +176,7 @@ fn ensure_findable(service: &Service) -> Result<(), Error> {
     };
     match service.every_resource().map(|(.., resource)| resource).find(is_hidden) {
         None => Ok(()),
-        Some(resource) => Err(refusal(
+        Some(resource) => Err(refused_whole(
             format!(
                 "{} cannot be adopted, as no probe can find a running copy of its resource {}",
                 service.name, resource.name
@@ -196,15 +195,15 @@ fn locate(service: &Service, mut copies: Vec<(&HostName, &Probed)>) -> Result<Fo
     if service.disabled && !hosts.is_empty() {
         let why =
             format!("{name} runs on {}, but is disabled, so Drover would stop it", listed(&hosts));
-        return Err(refusal(why, "remove `disabled`, or stop it by hand"));
+        return Err(refused_whole(why, "remove `disabled`, or stop it by hand"));
     } else if promoted > 1 {
         let why = format!("{name} is promoted more than once: on {}", listed(&hosts[..promoted]));
-        return Err(refusal(why, "demote all but one by hand"));
+        return Err(refused_whole(why, "demote all but one by hand"));
     } else if service.topology != Topology::Span && hosts.len() > service.target() as usize {
         let times =
             if hosts.len() == 2 { "twice".into() } else { format!("{} times", hosts.len()) };
         let remedy = format!("its spec allows {}, so stop the others by hand", service.target());
-        return Err(refusal(format!("{name} runs {times}: on {}", listed(&hosts)), &remedy));
+        return Err(refused_whole(format!("{name} runs {times}: on {}", listed(&hosts)), &remedy));
     }
     Ok(FoundService { service: name.clone(), hosts, promoted: promoted == 1 })
 }

@@ -90,7 +90,12 @@ pub fn reason_to_stop(
     spec.strict.then_some(())?;
     let feasibility = snapshot.feasibility(spec).without(Excluding::Instance(id.number));
     let broken = feasibility.broken_rule(&grant.host).map(|refusal| refusal.to_string());
-    broken.or_else(|| Some(format!("it needs {}", ended(snapshot, spec, grant).next()?)))
+    broken.or_else(|| {
+        Some(format!(
+            "it needs {}, which has stopped or restarted",
+            ended(snapshot, spec, grant).next()?
+        ))
+    })
 }
 
 /// The needed services that are about to stop, although they may still be up.

@@ -135,6 +135,12 @@ impl ProcessId {
         Some(Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second()))
     }
 
+    /// How long ago it began.
+    pub fn age(self) -> Duration {
+        let since_boot = self.started * 1000 / rustix::param::clock_ticks_per_second();
+        crate::clock::uptime().saturating_sub(Duration::from_millis(since_boot))
+    }
+
     pub fn is_running(self) -> io::Result<bool> {
         Ok(self.look_up()?.is_some_and(|process| !process.has_ended))
     }

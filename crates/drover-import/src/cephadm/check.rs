@@ -170,7 +170,7 @@ impl Check<'_, '_> {
             is_backend,
             "name an rgw or nfs service",
         );
-        let is_net = |text: &str| text.parse::<ipnet::IpNet>().is_ok();
+        let is_net = |text: &str| network(text).is_some();
         let help = "write an address with its prefix length, like 192.0.2.50/24";
         self.each("virtual_ip", &ingress.virtual_ip, is_net, help);
         self.each("virtual_ips_list", &ingress.virtual_ips_list, is_net, help);
@@ -184,6 +184,16 @@ impl Check<'_, '_> {
         );
         let has_port = ingress.keepalive_only || ingress.frontend_port.is_some();
         self.that(has_port, "frontend_port", "`frontend_port` is missing", "add the clients' port");
+        let is_span = |text: &str| {
+            let unit = text.trim_start_matches(|character: char| character.is_ascii_digit());
+            unit != text && ["ms", "s", "m", "h"].contains(&unit)
+        };
+        self.each(
+            "health_check_interval",
+            &ingress.health_check_interval,
+            is_span,
+            "write 2s or 1m",
+        );
         self.each("monitor_user", &ingress.monitor_user, is_id, AN_ID);
         self.each(
             "ssl_ciphers",
@@ -228,6 +238,20 @@ impl Check<'_, '_> {
     fn kind(&mut self, kind: &Kind) {
         match kind {
             Kind::Osd(osd) => self.drives(osd),
+            Kind::Mon(mon) => {
+                let is_place = |text: &str| {
+                    text.split_once('=').is_some_and(|(level, name)| is_id(level) && is_id(name))
+                };
+                let places = mon.crush_locations.values().flatten();
+                self.each("crush_locations", places, is_place, "write one like datacenter=east");
+            }
+            Kind::Grafana(grafana) if grafana.ssl_cert.is_some() || grafana.ssl_key.is_some() => {
+                let is_used =
+                    grafana.has_tls() && grafana.ssl_cert.is_some() && grafana.ssl_key.is_some();
+                let message = "`ssl_cert` and `ssl_key` go together, with `protocol: https`";
+                self.that(is_used, "ssl_cert", message, "give all three");
+                self.pem("ssl_cert", &[grafana.ssl_cert.clone(), grafana.ssl_key.clone()]);
+            }
             Kind::Ingress(ingress) => self.ingress(ingress),
             Kind::SnmpGateway(snmp_gateway) => self.snmp(snmp_gateway),
             Kind::Rgw(rgw) => {

@@ -1,9 +1,10 @@
-//! cephadm's service specs: those of Ceph 16, and the commoner keys of 17 to 19.
+//! cephadm's service specs: those of Ceph 16 to 20.
 
 mod check;
 mod drives;
 mod placement;
 mod services;
+mod unsupported;
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -14,9 +15,12 @@ use schemars::generate::SchemaSettings;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
+pub use self::check::is_id;
 pub use self::drives::*;
 pub use self::placement::*;
 pub use self::services::*;
+use self::unsupported::{Support, support};
+use crate::Note;
 
 /// What stands for a secret in an export. In a spec it keeps the stored value.
 pub const HIDDEN: &str = "<hidden>";
@@ -40,6 +44,9 @@ pub struct ServiceSpec {
     pub config: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub networks: Vec<String>,
+    /// It has no effect: a daemon always listens on its address in `networks` alone.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub only_bind_port_on_networks: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub extra_container_args: Vec<Argument>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -118,7 +125,11 @@ impl ServiceSpec {
                 ("ssl_key", iscsi.ssl_key.as_mut()),
             ],
             Kind::Grafana(grafana) => {
-                vec![("initial_admin_password", grafana.initial_admin_password.as_mut())]
+                vec![
+                    ("initial_admin_password", grafana.initial_admin_password.as_mut()),
+                    ("ssl_cert", grafana.ssl_cert.as_mut()),
+                    ("ssl_key", grafana.ssl_key.as_mut()),
+                ]
             }
             Kind::SnmpGateway(snmp_gateway) => snmp_gateway
                 .credentials
@@ -136,6 +147,8 @@ impl ServiceSpec {
 pub struct Documents {
     pub hosts: Vec<(HostSpec, String)>,
     pub services: Vec<(ServiceSpec, String)>,
+    /// What was left out of them.
+    pub notes: Vec<Note>,
 }
 
 fn schema_of<T: JsonSchema>() -> Json {
@@ -162,12 +175,10 @@ impl Dialect for Documents {
     }
 
     fn read(&mut self, document: &mut Foreign<'_>) {
+        let Support::Without(mut ignored) = support(document, &mut self.notes) else { return };
         let Some(schema) = SCHEMAS.get(document.kind) else {
             let known = || SCHEMAS.keys().map(String::as_str);
             let help = match suggest(document.kind, known()) {
-                _ if ["ceph-exporter", "agent"].contains(&document.kind) => {
-                    "Drover deploys no such daemon; remove this spec".into()
-                }
                 Some(near) => format!("did you mean `{near}`?"),
                 None => format!("the types are {}", known().collect::<Vec<_>>().join(", ")),
             };
@@ -184,9 +195,9 @@ impl Dialect for Documents {
             return;
         }
         // `ceph orch ls` adds these to what it prints.
-        let ignored = ["service_name", "status", "events", "service_type"];
-        let ignored = &ignored[..if document.kind == "host" { 4 } else { 3 }];
-        let Some(json) = document.conform(schema, "spec", ignored) else { return };
+        ignored.extend(["service_name", "status", "events"]);
+        ignored.extend((document.kind == "host").then_some("service_type"));
+        let Some(json) = document.conform(schema, "spec", &ignored) else { return };
         let kept = match document.kind {
             "host" => {
                 HostSpec::deserialize(json).map(|host_spec| self.keep_host(host_spec, document))
@@ -201,7 +212,7 @@ impl Dialect for Documents {
 
 impl Documents {
     pub fn is_empty(&self) -> bool {
-        self.hosts.is_empty() && self.services.is_empty()
+        self.hosts.is_empty() && self.services.is_empty() && self.notes.is_empty()
     }
 
     fn keep_host(&mut self, host: HostSpec, document: &mut Foreign<'_>) {

@@ -7,12 +7,12 @@ use drover_model::is_default;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::DriveGroup;
+use super::{DriveGroup, network};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "service_type", rename_all = "kebab-case")]
 pub enum Kind {
-    Mon,
+    Mon(Mon),
     Mgr,
     Crash,
     Osd(Box<DriveGroup>),
@@ -28,6 +28,8 @@ pub enum Kind {
     Alertmanager(Alertmanager),
     Grafana(Grafana),
     SnmpGateway(Snmp),
+    /// No spec can name it, but a stored one may, and is then removed.
+    #[schemars(skip)]
     CephadmExporter(Listener),
     Container(Container),
 }
@@ -35,7 +37,7 @@ pub enum Kind {
 impl Kind {
     pub fn name(&self) -> &'static str {
         match self {
-            Self::Mon => "mon",
+            Self::Mon(_) => "mon",
             Self::Mgr => "mgr",
             Self::Crash => "crash",
             Self::Osd(_) => "osd",
@@ -56,6 +58,10 @@ impl Kind {
         }
     }
 
+    pub fn is_mon(&self) -> bool {
+        matches!(self, Self::Mon(_))
+    }
+
     pub fn has_id(&self) -> bool {
         ["osd", "mds", "rgw", "iscsi", "nfs", "ingress", "container"].contains(&self.name())
     }
@@ -63,8 +69,8 @@ impl Kind {
     /// How many daemons it has without a placement. `None` is one on every host.
     pub fn usual_count(&self) -> Option<u32> {
         match self {
-            Self::Crash | Self::NodeExporter(_) | Self::CephadmExporter(_) | Self::Osd(_) => None,
-            Self::Mon => Some(5),
+            Self::Crash | Self::NodeExporter(_) | Self::Osd(_) => None,
+            Self::Mon(_) => Some(5),
             Self::Mgr | Self::Mds | Self::Rgw(_) | Self::Ingress(_) | Self::RbdMirror => Some(2),
             _ => Some(1),
         }
@@ -89,7 +95,6 @@ impl Kind {
             Self::Alertmanager(alertmanager) => vec![alertmanager.port.unwrap_or(9093), 9094],
             Self::Grafana(grafana) => vec![grafana.port.unwrap_or(3000)],
             Self::SnmpGateway(snmp_gateway) => vec![snmp_gateway.port.unwrap_or(9464)],
-            Self::CephadmExporter(cephadm_exporter) => vec![cephadm_exporter.port.unwrap_or(9443)],
             Self::Container(container) => container.ports.clone(),
             _ => Vec::new(),
         }
@@ -130,6 +135,13 @@ pub struct Listener {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Mon {
+    /// By host, its mon's place in a stretched cluster, such as `datacenter=east`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub crush_locations: BTreeMap<String, Vec<String>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Rgw {
     #[serde(default, skip_serializing_if = "is_default")]
     pub rgw_realm: Option<String>,
@@ -147,6 +159,38 @@ pub struct Rgw {
     pub rgw_frontend_ssl_certificate: Option<Lines>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub ssl: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rgw_exit_timeout_secs: Option<u32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rgw_user_counters_cache: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rgw_user_counters_cache_size: Option<u32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rgw_bucket_counters_cache: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rgw_bucket_counters_cache_size: Option<u32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub disable_multisite_sync_traffic: bool,
+}
+
+impl Rgw {
+    /// The options of Ceph's that its keys stand for.
+    pub fn options(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let numbers = [
+            ("rgw_exit_timeout_secs", self.rgw_exit_timeout_secs),
+            ("rgw_user_counters_cache_size", self.rgw_user_counters_cache_size),
+            ("rgw_bucket_counters_cache_size", self.rgw_bucket_counters_cache_size),
+        ];
+        let switches = [
+            ("rgw_user_counters_cache", self.rgw_user_counters_cache.then_some(true)),
+            ("rgw_bucket_counters_cache", self.rgw_bucket_counters_cache.then_some(true)),
+            ("rgw_run_sync_thread", self.disable_multisite_sync_traffic.then_some(false)),
+        ];
+        let numbers =
+            numbers.into_iter().filter_map(|(key, value)| Some((key, value?.to_string())));
+        numbers
+            .chain(switches.into_iter().filter_map(|(key, value)| Some((key, value?.to_string()))))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -217,11 +261,15 @@ pub struct Ingress {
     pub ssl_ciphers: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub ssl_options: Vec<String>,
+    /// How often haproxy checks each server, such as `2s`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub health_check_interval: Option<String>,
 }
 
 impl Ingress {
+    /// One that is given without a prefix length is a network of its own, as for keepalived.
     pub fn addresses(&self) -> impl Iterator<Item = ipnet::IpNet> {
-        self.virtual_ip.iter().chain(&self.virtual_ips_list).filter_map(|text| text.parse().ok())
+        self.virtual_ip.iter().chain(&self.virtual_ips_list).filter_map(|text| network(text))
     }
 }
 
@@ -233,6 +281,9 @@ pub struct Prometheus {
     pub retention_time: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub retention_size: Option<String>,
+    /// The mgrs of other clusters to scrape too, each as `HOST:PORT`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub targets: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -259,6 +310,27 @@ pub struct Grafana {
     pub initial_admin_password: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub anonymous_access: Option<bool>,
+    /// The default is `http`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub protocol: Option<Protocol>,
+    /// For `https`. Without these, each daemon signs a certificate of its own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ssl_cert: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ssl_key: Option<String>,
+}
+
+impl Grafana {
+    pub fn has_tls(&self) -> bool {
+        self.protocol == Some(Protocol::Https)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Protocol {
+    Http,
+    Https,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -115,9 +115,7 @@ impl<'a> Cib<'a> {
     fn have_expired(&self, member: usize, node: usize) -> bool {
         let member = &self.members[member];
         let timeout = member.meta.get("failure-timeout").and_then(span);
-        let Some(timeout) =
-            timeout.and_then(|text| text.trim_end_matches("ms").parse::<u64>().ok())
-        else {
+        let Some(timeout) = timeout.as_deref().and_then(super::resources::milliseconds) else {
             return false;
         };
         let times = self.nodes[node].values_for("last-failure-", id(member.element));

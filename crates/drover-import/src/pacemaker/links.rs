@@ -143,7 +143,7 @@ impl<'a> Cib<'a> {
             }
             _ => return,
         };
-        let why = format!("it {why} {}, which no rule of Drover's can say", self.name_at(provider));
+        let why = format!("it {why} {}, and Drover has no such rule", self.name_at(provider));
         // A tie of the replicas only ever keeps a copy from being promoted.
         let end = if self.is_replica(dependent) {
             End { how: "promote", ..dependent }

@@ -14,7 +14,7 @@ use crate::{Rank, is_secret, is_true, plain_name, span};
 const USUAL_RESTARTS: usize = 3;
 const MOST_RESTARTS: usize = 1000;
 
-fn milliseconds(span: &str) -> Option<u64> {
+pub(super) fn milliseconds(span: &str) -> Option<u64> {
     span.trim_end_matches("ms").parse().ok()
 }
 
@@ -135,10 +135,7 @@ impl<'a> Cib<'a> {
                 let migrate = meta.is("allow-migrate", false) && shape == Shape::Single;
                 let provider = if provider.is_empty() { "heartbeat" } else { provider };
                 // Copies that share a host cannot share a name.
-                let shares_host =
-                    shape == Shape::Clone && meta.number(&["clone-node-max"]) > Some(1);
-                let is_unique = shape == Shape::Clone && meta.is("globally-unique", shares_host);
-                let instance = (!is_unique).then(|| plain_name(id(*element)));
+                let instance = (!self.is_unique(meta, shape)).then(|| plain_name(id(*element)));
                 json!({"ocf": {"agent": format!("{provider}:{kind}"), "instance": instance, "migrate": migrate}})
             }
             "lsb" if kind.starts_with('/') => json!({"script": {"lsb": kind}}),

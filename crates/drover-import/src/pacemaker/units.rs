@@ -155,14 +155,19 @@ impl<'a> Cib<'a> {
         members.fold(self.all_nodes(), |nodes, member| &nodes & &member.reach.nodes)
     }
 
-    pub(super) fn per_node(&self, unit: usize) -> usize {
-        let Unit { meta, shape, .. } = &self.units[unit];
+    /// Whether each copy of a clone has a name of its own, so that several can share a node.
+    pub(super) fn is_unique(&self, meta: &Pairs<'a>, shape: Shape) -> bool {
         // From Pacemaker 3 on, several copies on a node make a clone unique.
         let feature_set = self.xml.header("crm_feature_set").unwrap_or_default().split('.');
         let is_recent = feature_set.map(|part| part.parse().unwrap_or(0)).ge([3, 20]);
+        let shares_node = meta.number(&["clone-node-max"]) > Some(1);
+        shape == Shape::Clone && meta.is("globally-unique", is_recent && shares_node)
+    }
+
+    pub(super) fn per_node(&self, unit: usize) -> usize {
+        let Unit { meta, shape, .. } = &self.units[unit];
         let most = meta.number(&["clone-node-max"]).unwrap_or(1).min(MOST_COPIES);
-        let is_unique = meta.is("globally-unique", is_recent && most > 1);
-        if is_unique && *shape == Shape::Clone { most } else { most.min(1) }
+        if self.is_unique(meta, *shape) { most } else { most.min(1) }
     }
 
     /// How many copies the unit has when so many nodes are open to it.

@@ -143,4 +143,5 @@ pub enum Bookkeeping {
     Deleted {
         name: ServiceName,
     },
+    Inventory(crate::MachineInventory),
 }

@@ -43,6 +43,7 @@ coded_enum! {
     Lock = "lock",
     ObserveDeleted = "observe.deleted",
     ObserveHost = "observe.host",
+    ObserveInventory = "observe.inventory",
     ObserveMachine = "observe.machine",
     Procedure = "procedure",
     QueueDrain = "queue.drain",

@@ -37,6 +37,10 @@ pub fn read(dialect: &mut dyn Dialect, file: &str, tree: &Node) -> Option<Vec<Pr
 }
 
 impl Foreign<'_> {
+    pub fn file(&self) -> &str {
+        self.file
+    }
+
     /// The document's location, as `FILE:LINE`.
     pub fn origin(&self) -> String {
         format!("{}:{}", self.file, self.marker.at.line)
@@ -45,14 +49,14 @@ impl Foreign<'_> {
     /// Gives the document as JSON, if it fits a schema whose subschemas are inlined. The keys
     /// under `hoisted` count as written at the top, and those in `ignored` as not written.
     pub fn conform(&mut self, schema: &Json, hoisted: &str, ignored: &[&str]) -> Option<Json> {
-        let entries = self.entries.iter().filter(|entry| !ignored.contains(&&*entry.key));
-        let flat = entries.flat_map(|entry| match entry.value.entries() {
+        let flat = self.entries.iter().flat_map(|entry| match entry.value.entries() {
             inner if entry.key == hoisted && (inner.is_some() || entry.value.is_null()) => {
                 inner.unwrap_or_default()
             }
             _ => std::slice::from_ref(entry),
         });
-        let tree = Node { at: self.marker.at, content: Content::Map(flat.cloned().collect()) };
+        let kept = flat.filter(|entry| !ignored.contains(&&*entry.key));
+        let tree = Node { at: self.marker.at, content: Content::Map(kept.cloned().collect()) };
         let kind = Kind { name: String::new(), shape: Shape::of(schema) };
         let mut walk = Walk { kind: &kind, findings: &mut self.findings };
         let json = walk.value(&tree, &kind.shape, &Trail::TOP);

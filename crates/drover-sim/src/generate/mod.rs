@@ -232,7 +232,13 @@ impl Dice {
     fn bookkeeping(&mut self) -> Bookkeeping {
         let key = format!("k{}", self.below(3));
         let machine = |slots: &str| json!({"kind": "Service", "name": format!("{key}-{slots}"), "needs": {"slots": slots}});
-        parse(match self.below(6) {
+        parse(match self.below(7) {
+            6 => {
+                // It takes no room, since a report may overfill a host and no plan may.
+                let found = json!({"id": "found", "host": self.pick(&["v1", "v2"]), "needs": {}});
+                let machines = Vec::from_iter(self.chance(70).then_some(found));
+                json!({"inventory": {"source": "cloud", "hosts": [], "sizes": [], "machines": machines}})
+            }
             0 => json!({"release": {"key": key}}),
             1 => json!({"confirm": {"key": key}}),
             2 => {

@@ -40,6 +40,8 @@ pub struct Oracle {
     owners: BTreeMap<SpecId, Owner>,
     stopped: BTreeSet<ServiceName>,
     reserved: BTreeSet<ReservationKey>,
+    /// The machines of the last inventory.
+    observed: BTreeSet<drover_model::MachineId>,
     pub stopped_in_doubt: BTreeSet<ServiceName>,
     /// The key of each job that the store has held.
     jobs: BTreeMap<JobId, String>,

@@ -151,6 +151,7 @@ pub fn audit_eviction(sim: &mut Simulation<'_>, service: &ServiceName) {
 /// is over capacity.
 pub fn wrong_allocations(sim: &Simulation<'_>, shown: &Specs) -> Option<String> {
     let keys: BTreeSet<_> = shown.machines().filter_map(|machine| machine.reservation).collect();
+    let ids: BTreeSet<_> = shown.machines().filter_map(|machine| machine.id).collect();
     let overfull = shown.hosts.values().find(|host| {
         let here = shown.machines().filter(|status| status.host.as_ref() == Some(&host.name));
         let needs = here.flat_map(|status| shown.services[&status.name].needs.values());
@@ -161,6 +162,8 @@ pub fn wrong_allocations(sim: &Simulation<'_>, shown: &Specs) -> Option<String> 
         .find(|status| status.host.as_ref().is_none_or(|host| status.excluded.contains(host)));
     ((keys != sim.oracle.reserved)
         .then(|| "the reservations are not as the commands left them".into()))
+    .or((ids != sim.oracle.observed)
+        .then(|| "the machines are not those of the last inventory".into()))
     .or(overfull.map(|host| format!("{} is reserved twice over", host.name)))
     .or(misplaced.map(|machine| format!("{} has no host that it may use", machine.name)))
 }

@@ -227,6 +227,9 @@ fn audit_job(
         }
         Operation::Planner(Bookkeeping::Reserve { key, .. }) => _ = oracle.reserved.insert(key),
         Operation::Planner(Bookkeeping::Release { key }) => _ = oracle.reserved.remove(&key),
+        Operation::Planner(Bookkeeping::Inventory(inventory)) => {
+            oracle.observed = inventory.machines.into_iter().map(|machine| machine.id).collect()
+        }
         // The result depends on how far these jobs, or the jobs that they end, have come.
         Operation::Abort { service } => _ = oracle.stopped_in_doubt.insert(service),
         Operation::Provision { .. } | Operation::Unprovision { .. } | Operation::Purge { .. } => {

@@ -173,6 +173,54 @@ pub enum ObserveCommand {
         #[command(flatten)]
         how: How,
     },
+    /// Read an OpenStack cloud's hypervisors, aggregates, flavours and servers, and record them
+    ///
+    /// It logs in as `openstack` does, with OS_PASSWORD or OS_APPLICATION_CREDENTIAL_SECRET from the
+    /// environment. It changes nothing in the cloud.
+    Openstack {
+        /// The owner of the cloud's specs, and the namespace of its servers
+        #[arg(long, default_value = "openstack")]
+        name: drover_model::Owner,
+        #[command(flatten)]
+        how: How,
+        #[command(flatten)]
+        login: Box<OpenStackLogin>,
+    },
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "OpenStack options")]
+pub struct OpenStackLogin {
+    /// Keystone's address
+    #[arg(long, env = "OS_AUTH_URL", value_name = "URL")]
+    pub auth_url: String,
+    /// A user with the role `admin`
+    #[arg(long, env = "OS_USERNAME")]
+    pub username: Option<String>,
+    /// That user's domain
+    #[arg(long, env = "OS_USER_DOMAIN_NAME", default_value = "Default", value_name = "NAME")]
+    pub user_domain_name: String,
+    /// A project in which the user has that role
+    #[arg(long, env = "OS_PROJECT_NAME", value_name = "NAME")]
+    pub project_name: Option<String>,
+    /// That project's domain
+    #[arg(long, env = "OS_PROJECT_DOMAIN_NAME", default_value = "Default", value_name = "NAME")]
+    pub project_domain_name: String,
+    /// That project, by its id
+    #[arg(long, env = "OS_PROJECT_ID", value_name = "ID")]
+    pub project_id: Option<String>,
+    /// An application credential, in place of a user and a project
+    #[arg(long, env = "OS_APPLICATION_CREDENTIAL_ID", value_name = "ID")]
+    pub application_credential_id: Option<String>,
+    /// The region, if the cloud has several
+    #[arg(long, env = "OS_REGION_NAME", value_name = "NAME")]
+    pub region_name: Option<String>,
+    /// Which endpoints to use: public, internal or admin
+    #[arg(long, env = "OS_INTERFACE", default_value = "public")]
+    pub interface: String,
+    /// The CAs to trust, in place of the system's
+    #[arg(long, env = "OS_CACERT", value_name = "FILE")]
+    pub cacert: Option<std::path::PathBuf>,
 }
 
 fn amount(text: &str) -> Result<(String, Amount), String> {

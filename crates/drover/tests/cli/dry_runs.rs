@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::harness::*;
 use crate::jobs::{changed, id, jobs};
 
-fn post(host: &Host, operation: &str, dry_run: bool) -> Value {
+pub fn post(host: &Host, operation: &str, dry_run: bool) -> Value {
     let operation: Value = serde_json::from_str(operation).unwrap();
     let key = drover_daemon::random_id();
     let body = json!({"key": key, "dry_run": dry_run, "operation": operation}).to_string();
@@ -85,6 +85,7 @@ reservation.confirm  reservation confirm s1
 observe.host         observe host v1 --capacity cpu=8
 observe.machine      observe machine stray --on v1 --needs cpu=1
 observe.deleted      observe deleted stray
+observe.inventory    {"planner": {"inventory": {"source": "cloud", "hosts": [{"name": "v9"}], "sizes": [], "machines": []}}}
 reservation.release  reservation release s1 --yes
 queue.pause          job pause
 queue.resume         job resume

@@ -38,6 +38,7 @@ mod life;
 mod limits;
 mod logs;
 mod manual;
+mod openstack;
 mod placing;
 mod planning;
 mod postgres;

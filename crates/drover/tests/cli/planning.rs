@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::dry_runs::post;
 use crate::harness::*;
 
 const HYPERVISORS: &str = "
@@ -115,4 +116,35 @@ fn reports_correct_the_books() {
     assert_eq!(room(), json!({"v2": 1}));
     tells(&h1.exits(2, "observe machine a --on v3"), &["there is no agentless host `v3`"]);
     tells(&h1.exits(3, "delete host/v2 --yes"), &["still needed by service/a"]);
+}
+
+#[test]
+fn an_inventory_removes_only_what_it_gave_and_a_claim_takes_only_a_planned_machine() {
+    let site = Site::new();
+    let h1 = reserved(&site);
+    h1.apply("{kind: Service, name: own}");
+    h1.ok("observe machine stray --on v1");
+    let report = |hosts: Value, machines: Value| {
+        let inventory =
+            json!({"source": "cloud", "hosts": hosts, "sizes": [], "machines": machines});
+        post(&h1, &json!({"planner": {"inventory": inventory}}).to_string(), false);
+        self::hosts(&h1.json("reservation ls"))
+    };
+    let machine = |id, host, claim| json!({"id": id, "host": host, "needs": {"cpu": "1"}, "planned_as": claim});
+    let v3 = json!([{"name": "v3", "capacity": {"cpu": "9"}}]);
+    let claims =
+        json!([machine("x", "v3", "a"), machine("y", "v3", "a"), machine("z", "v1", "own")]);
+    assert_eq!(
+        report(v3.clone(), claims),
+        ["a@v3", "b@v2", "cloud/y@v3", "cloud/z@v1", "stray@v1"]
+    );
+    assert_eq!(h1.json("reservation show s1")[0]["id"], "x");
+
+    // A host that is gone stays, and is down, while a plan still names it.
+    h1.feed(0, "reservation create s2 -f -", "{kind: Service, name: c, placement: {hosts: [v3]}}");
+    assert_eq!(report(json!([]), json!([])), ["b@v2", "c@v3", "stray@v1"]);
+    tells(&h1.ok("export host/v3"), &["down: true"]);
+    h1.ok("reservation release s2 --yes");
+    report(json!([]), json!([]));
+    assert!(!h1.ok("export").contains("v3") && h1.ok("export").contains("name: own"));
 }

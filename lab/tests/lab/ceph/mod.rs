@@ -2,6 +2,7 @@
 
 mod adoption;
 mod orch;
+mod releases;
 mod services;
 mod upkeep;
 

@@ -93,11 +93,12 @@ lab_test!(services_daemons_and_upgrades_are_driven, 3, |lab| {
     });
     let mds = orch.daemon("mds.home.h2");
     assert!(
-        mds["version"].as_str().unwrap().starts_with("16.2.")
+        h2.run("ceph --version").contains(&format!("version {}", mds["version"].as_str().unwrap()))
             && mds["memory_usage"].as_u64() > Some(1 << 20),
         "{mds}"
     );
     assert!(mds["events"].to_string().contains("is up on h2"), "{mds}");
+    assert!(mds["created"].is_string() && mds["started"].is_string(), "{mds}");
     orch.run("apply mds home --placement h3 --no-overwrite");
     assert_eq!(ceph.ask("orch ls mds")[0]["placement"]["hosts"][0], "h2");
     let export = orch.run("ls --export");
@@ -110,6 +111,8 @@ lab_test!(services_daemons_and_upgrades_are_driven, 3, |lab| {
 
     let pid = || h2.try_run("pgrep ceph-mds").stdout;
     for target in ["%s mds.home", "daemon %s mds.home.h2"] {
+        let started = || orch.daemon("mds.home.h2")["started"].as_str().unwrap().to_owned();
+        let first_start = started();
         let act = |verb: &str| {
             let before = pid();
             orch.run(&target.replace("%s", verb));
@@ -119,6 +122,7 @@ lab_test!(services_daemons_and_upgrades_are_driven, 3, |lab| {
             ["stop", "start", "restart", "redeploy"].map(act),
             [(false, false), (false, true), (false, true), (false, true)]
         );
+        assert!(started() > first_start);
         h2.run("echo >/run/drover-ceph/mds.home.h2/ceph.conf");
         assert_eq!(act("reconfig"), (true, true));
         h2.run("grep mon_host /run/drover-ceph/mds.home.h2/ceph.conf");
@@ -128,7 +132,16 @@ lab_test!(services_daemons_and_upgrades_are_driven, 3, |lab| {
     assert!(h2.run("readlink /proc/$(pgrep ceph-mds)/exe").starts_with(&prefix));
 
     orch.refuses("daemon add mds home h3", "follows its spec");
-    orch.run("apply mds home --unmanaged");
+    // Ceph 16's client lacks these two commands.
+    if h2.run("ceph --version").contains("version 16.") {
+        orch.run("apply mds home --unmanaged");
+    } else {
+        orch.run("set-unmanaged mds.home");
+        orch.run("set-managed mds.home");
+        orch.refuses("daemon add mds home h3", "follows its spec");
+        orch.run("set-unmanaged mds.home");
+        orch.refuses("apply loki", "cannot run that type");
+    }
     orch.run("daemon add mds home h3");
     orch.run("daemon rm mds.home.h2");
     assert_eq!((pid(), &orch.daemon("mds.home.h3")["status"]), (String::new(), &1.into()));
@@ -151,6 +164,11 @@ lab_test!(services_daemons_and_upgrades_are_driven, 3, |lab| {
     orch.run("apply mon h1,h2,h3:192.0.2.103=third");
     assert!(ceph.ask("quorum_status")["quorum_names"].to_string().contains("third"));
 
+    ceph.apply(
+        "{service_type: mon, placement: {hosts: [h1, h2, h3]}, crush_locations: {h3: [datacenter=east, rack=a]}}",
+    );
+    assert!(ceph.ask("mon dump").to_string().contains("{datacenter=east,rack=a}"));
+
     orch.run("daemon stop osd.0");
     orch.refuses("daemon stop osd.1", "unsafe to stop");
     let held = orch.begin("daemon restart osd.1");
@@ -161,7 +179,10 @@ lab_test!(services_daemons_and_upgrades_are_driven, 3, |lab| {
     ceph.wait_until_healthy();
 
     orch.refuses("upgrade check --image /opt/nothing", "is not installed");
-    assert!(orch.run(&format!("upgrade check --image {prefix}")).contains("mon.third"));
+    for (image, key) in [(&*prefix, "needs_update"), ("/usr", "up_to_date")] {
+        let found = ceph.ask(&format!("orch upgrade check --image {image}"));
+        assert!(found[key].to_string().contains("mon.third"), "{found}");
+    }
     assert!(orch.run("upgrade ls").contains("/usr"));
     orch.refuses(
         &format!("upgrade start --image {prefix} --daemon-types osd"),
@@ -256,6 +277,14 @@ lab_test!(a_host_is_readdressed_removed_and_added, 4, |lab| {
     lab.hosts.iter().for_each(|host| _ = host.run("$LAB/bare/furnish"));
     orch.0.bootstrap();
     orch.run("apply crash label:new");
+    let login = "drover ceph host login --ssh-user nobody";
+    orch.0.admin.run(login);
+    let plan = orch
+        .0
+        .admin
+        .run("echo '{service_type: host, hostname: h9}' | drover apply --yes -f - 2>&1 || true");
+    assert!(plan.contains("nobody@h9"), "{plan}");
+    orch.0.admin.run("drover ceph host login");
 
     let address = h4.address(Link::Second).to_string();
     orch.run(&format!("host set-addr h4 {address}"));

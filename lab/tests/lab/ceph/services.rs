@@ -11,7 +11,7 @@ const SPECS: &str = "{service_type: prometheus, placement: {hosts: [h3]}}
 ---
 {service_type: alertmanager, placement: {count: 2}, spec: {user_data: {default_webhook_urls: ['http://h1:9/x']}}}
 ---
-{service_type: cephadm-exporter, placement: {hosts: [h2]}}
+{service_type: ceph-exporter, placement: {host_pattern: '*'}}
 ---
 {service_type: nfs, service_id: files, placement: {hosts: [h2]}, spec: {port: 12049}}
 ---
@@ -63,6 +63,9 @@ lab_test!(monitoring_and_gateways_run_from_their_generated_configs, 3, |lab| {
     wait_until("Ceph's figures are stored", || {
         run("curl -s 'http://h3:9095/api/v1/query?query=sum(ceph_osd_up)'").contains("\"3\"]")
     });
+    wait_until("so are the counters of each OSD", || {
+        run("curl -s 'http://h3:9095/api/v1/query?query=count(ceph_osd_op_w)'").contains("\"3\"]")
+    });
     ceph.apply("service_type: node-exporter");
     wait_until_scraped(&["103:9100"]);
     h3.run("promtool check config /run/drover-ceph/prometheus.h3/prometheus.yml");
@@ -85,7 +88,6 @@ lab_test!(monitoring_and_gateways_run_from_their_generated_configs, 3, |lab| {
         "exec 3<>/dev/tcp/192.0.2.81/2049; perl -e 'print pack \"H*\", \"{words}\"' >&3; head -c 28 <&3 | od -An -v -tx1 | tr -d ' \n'"
     ));
     assert_eq!(reply, "800000180000000100000001".to_owned() + &"0".repeat(32));
-    assert!(run("curl -s http://h2:9443/v1/metadata/host").contains(r#""hostname":"h2""#));
     assert_eq!(run("curl -s http://h2:8080"), "hello");
     ceph.until("service dump", |value| {
         ["rbd-mirror", "cephfs-mirror"].iter().all(|kind| value["services"][kind].is_object())

@@ -22,7 +22,7 @@ impl Drop for Raise<'_> {
 }
 
 /// Calls `tick` twice a second or so, for as long as `work` takes.
-fn meanwhile(mut tick: impl FnMut() + Send, work: impl FnOnce()) {
+pub fn meanwhile(mut tick: impl FnMut() + Send, work: impl FnOnce()) {
     let is_over = AtomicBool::new(false);
     thread::scope(|scope| {
         scope.spawn(|| {
@@ -37,7 +37,7 @@ fn meanwhile(mut tick: impl FnMut() + Send, work: impl FnOnce()) {
 }
 
 /// Only the objects whose write was acknowledged get a line in `STORE.sums`.
-fn write(store: &str, put: &str) {
+pub fn write(store: &str, put: &str) {
     run(&format!(
         "cd $LAB; name={store}-$(date +%s%N); head -c 64K /dev/urandom >$name
         ! timeout 100 {put} 2>/dev/null || sha256sum $name >>{store}.sums; rm $name"

@@ -3,7 +3,8 @@
 use std::process::Command;
 
 use drover_model::{
-    Container, Engine, Failure, InstanceId, ResourceName, Surroundings, Value, agent_name, digest,
+    Container, ContainerIds, Engine, Failure, InstanceId, ResourceName, Surroundings, Value,
+    agent_name, digest,
 };
 
 use crate::failure::reveal;
@@ -80,6 +81,11 @@ impl<'a> Handle<'a> {
 
     pub fn inspect(&self, field: &str) -> Result<String, Failure> {
         self.call(&["container", "inspect", &format!("--format={{{{.{field}}}}}")])
+    }
+
+    pub fn ids(&self) -> Result<ContainerIds, Failure> {
+        let image_id = self.inspect("Image")?.trim_start_matches("sha256:").to_owned();
+        Ok(ContainerIds { id: self.inspect("Id")?, image_id })
     }
 
     /// A list tells absence from an error, which the exit code of `inspect` does not.

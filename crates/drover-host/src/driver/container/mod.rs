@@ -6,7 +6,7 @@
 //! Invariant: a container can outlive its client, so it is stopped only when the engine says that
 //! it no longer exists.
 
-mod engine;
+pub(crate) mod engine;
 mod guest;
 pub mod images;
 mod mounts;
