@@ -59,8 +59,8 @@ lab_test!(a_server_that_is_made_moved_or_deleted_changes_the_next_placement, 1, 
     wait_within(std::time::Duration::from_secs(300), "Nova serves", || {
         (run("ls /opt/drover-lab/unpacked/nova/srv").contains("ready")).then_some(())
     });
-    // The fake driver's hosts have 800,000 MiB each, so only one large server fits on a host.
-    for (name, ram) in [("large", 500_000), ("small", 512), ("a third", 512)] {
+    // The fake driver's hosts have 800,000 MiB each, which Nova gives out 1.5 times, so only one large server fits on a host.
+    for (name, ram) in [("large", 700_000), ("small", 512), ("a third", 512)] {
         nova(
             "POST",
             "flavors",

@@ -5,6 +5,7 @@ use std::fs;
 
 use drover_import::{items, text};
 use drover_model::{Ask, Operation, SpecId, State};
+use serde_json::Value as Json;
 
 use super::{Worker, again};
 use crate::admin::{Ceph, keyring};
@@ -205,13 +206,18 @@ fn locate_mon(ceph: &Ceph, id: &str, places: &[String]) -> Result {
     }
     let map = ceph.ask("mon dump", &[])?;
     let own = items(&map["mons"]).find(|mon| mon["name"] == id);
-    // Ceph prints it like `{datacenter=east,rack=a}`.
-    let recorded = own.map_or("", |mon| text(&mon["crush_location"])).trim_matches(['{', '}']);
-    let wanted: BTreeSet<_> = places.iter().map(String::as_str).collect();
-    if wanted == recorded.split(',').collect() {
+    let recorded = own.map_or(&Json::Null, |mon| &mon["crush_location"]);
+    // Ceph 20 gives a list, and 16 a text like `{datacenter=east,rack=a}`.
+    let pairs =
+        items(recorded).map(|pair| format!("{}={}", text(&pair["key"]), text(&pair["val"])));
+    let words = text(recorded).split(['[', ']', '{', '}', ',']).filter(|word| !word.is_empty());
+    if pairs.chain(words.map(str::to_owned)).collect::<BTreeSet<_>>()
+        == places.iter().cloned().collect()
+    {
         return Ok(());
     }
-    ceph.order("mon set_location", &[id].into_iter().chain(wanted).collect::<Vec<_>>())
+    let operands: Vec<_> = [id].into_iter().chain(places.iter().map(String::as_str)).collect();
+    ceph.order("mon set_location", &operands)
 }
 
 fn serve_metrics(ceph: &Ceph) -> Result {

@@ -167,7 +167,8 @@ lab_test!(services_daemons_and_upgrades_are_driven, 3, |lab| {
     ceph.apply(
         "{service_type: mon, placement: {hosts: [h1, h2, h3]}, crush_locations: {h3: [datacenter=east, rack=a]}}",
     );
-    assert!(ceph.ask("mon dump").to_string().contains("{datacenter=east,rack=a}"));
+    let mons = ceph.admin.run("ceph mon dump");
+    assert!(mons.contains("datacenter=east") && mons.contains("rack=a"), "{mons}");
 
     orch.run("daemon stop osd.0");
     orch.refuses("daemon stop osd.1", "unsafe to stop");
