@@ -93,9 +93,7 @@ impl Install {
             return Ok(command);
         };
         let mut command = engine();
-        command.args(
-            "run --rm --network=host --ipc=host --privileged --entrypoint=timeout".split(' '),
-        );
+        command.args("run --rm --network=host --ipc=host --privileged --entrypoint=sh".split(' '));
         for folder in [
             host::RUN,
             "/var/lib/ceph",
@@ -109,6 +107,8 @@ impl Install {
             command.arg(format!("--volume={folder}:{folder}"));
         }
         command.args(env.iter().map(|(name, value)| format!("--env={name}={value}"))).arg(image);
+        // As a container's first process, the `timeout` of coreutils 9.10 runs nothing.
+        command.args(["-c", r#"timeout "$@"; exit"#, "sh"]);
         Ok(command)
     }
 
@@ -120,8 +120,11 @@ impl Install {
             command.output().map_err(cannot(format!("run {}", command.get_program().display())))?;
         let [stdout, stderr] =
             [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
-        let last =
-            stderr.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("no answer in time");
+        let silent = match output.status.code() {
+            Some(124) => "no answer in time".to_owned(),
+            _ => format!("it said nothing, and ended with {}", output.status),
+        };
+        let last = stderr.lines().rfind(|line| !line.trim().is_empty()).unwrap_or(&silent);
         let why = format!("{}: {}", words.first().unwrap_or(&""), last.trim());
         match output.status.code() {
             Some(0) => Ok(stdout.into()),

@@ -30,6 +30,8 @@ lab_test!(a_mgr_that_cannot_load_its_modules_is_explained, 1, |lab| {
 lab_test!(an_upgrade_from_18_to_20_keeps_every_object, 3, |lab| {
     let ceph = with_images(lab);
     ceph.job("ceph bootstrap --image localhost/ceph:v18 --config /tmp/options.conf");
+    // This module needs another library that cannot load in Debian 13's mgr.
+    ceph.admin.run("ceph mgr module disable restful");
     ceph.apply(CORE);
     make_pool(&ceph);
     ceph.wait_until_healthy();
