@@ -271,6 +271,7 @@ fn the_types_that_the_lab_cannot_run_get_valid_services() {
             "mon.h1",
             &["--set-crush-location=datacenter=east", "--crush-location=datacenter=east rack=a"],
         ),
+        ("mgr", "mgr.h1", &["gateway"]),
         ("alertmanager", "alertmanager.h1", &["http://192.0.2.1:9464/alerts"]),
     ];
     for install in ["/usr", "quay.io/ceph/ceph:v18"] {
@@ -287,6 +288,7 @@ fn the_types_that_the_lab_cannot_run_get_valid_services() {
             let text = json!(made).to_string();
             assert!(parts.iter().all(|part| text.contains(part)), "{text}");
             assert_eq!(text.contains(r#""container":"#), install != "/usr");
+            assert_eq!(text.contains("--stop-signal=KILL"), install != "/usr" && name == "mgr.h1");
             assert_eq!(
                 text.contains("--pids-limit=-1"),
                 install != "/usr" && ceph.daemons[name].is_ceph()

@@ -167,6 +167,8 @@ impl ServiceBuilder<'_> {
         self.file("modules/drover/module.py", MODULE.into());
         self.file("modules/drover/__init__.py", MODULE_INIT.into());
         self.secret_file("token", secret("cluster/token"));
+        // A mgr has no handler for SIGTERM, so as a container's first process it would ignore it.
+        program.engine.push("--stop-signal=KILL".into());
         program.env.insert("DROVER_CEPH".into(), json!(self.folder));
         match self.daemon.install.image() {
             Some(_) => program.engine.push(format!(

@@ -29,6 +29,8 @@ fn ailments(ceph: &Ceph) -> Result<BTreeSet<String>> {
         health["checks"].as_object().into_iter().flatten().filter(|entry| entry.1["muted"] != true);
     Ok(checks
         .map(|entry| entry.0.clone())
+        // A new release warns of the cluster's old keys, which are no worse than they were.
+        .filter(|text| !text.starts_with("AUTH_INSECURE_"))
         .filter(|text| EXPECTED.split(' ').all(|known| known != text))
         .collect())
 }

@@ -1,4 +1,4 @@
-"""Usage: python3 cloud.py ADDRESS
+"""Usage: python3 serve_nova.py ADDRESS
 
 Runs Nova's API, conductor and scheduler, and three compute services with its fake driver. They
 share one process, since the transport that needs no broker reaches no other.
