@@ -50,6 +50,12 @@ rgw_thread_pool_size = 16
         Self { admin: &lab.hosts[0], _disks: all }
     }
 
+    /// A Drover cluster on whole machines, which get their disks later.
+    pub fn on_machines(lab: &'lab Lab) -> Self {
+        Cluster::form(lab);
+        Self { admin: &lab.hosts[0], _disks: Vec::new() }
+    }
+
     pub fn bootstrap(&self) {
         self.admin.run(&format!("echo '{}' >/tmp/options.conf", Self::OPTIONS));
         self.job("ceph bootstrap --config /tmp/options.conf");

@@ -4,15 +4,27 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use crate::machine::Machine;
+use crate::machine::{Machine, Model};
 use crate::namespaces::Namespaces;
 use crate::sandbox::FOLDER;
-use crate::{Meter, Outcome, shell};
+use crate::{Meter, Outcome, run, shell, wait_until};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum HostKind {
     Namespaces,
     Machines,
+    /// Larger ones, with Ceph 20 as packages and as the image `localhost/ceph:v20`.
+    CephMachines,
+}
+
+impl HostKind {
+    pub(crate) fn model(self) -> Option<&'static Model> {
+        match self {
+            Self::Namespaces => None,
+            Self::Machines => Some(&Model::PLAIN),
+            Self::CephMachines => Some(&Model::CEPH),
+        }
+    }
 }
 
 pub struct Host {
@@ -42,9 +54,9 @@ pub(crate) trait Hardware {
 
 impl Host {
     pub(crate) fn new(number: u8, kind: HostKind) -> Self {
-        let body = match kind {
-            HostKind::Namespaces => Body::Namespaces(Namespaces::default()),
-            HostKind::Machines => Body::Machine(Machine::default()),
+        let body = match kind.model() {
+            None => Body::Namespaces(Namespaces::default()),
+            Some(model) => Body::Machine(Machine::new(model)),
         };
         Self { name: format!("h{number}"), number, boots: 0.into(), body }
     }
@@ -66,6 +78,31 @@ impl Host {
 
     pub(crate) fn machine(&self) -> Option<&Machine> {
         if let Body::Machine(machine) = &self.body { Some(machine) } else { None }
+    }
+
+    /// Plugs a disk with that serial number into a whole machine, and returns its path there.
+    pub fn plug_disk(&self, serial: &str, mebibytes: u32) -> String {
+        let file = format!("{FOLDER}/{serial}.img");
+        run(&format!("truncate -s {mebibytes}M {file}"));
+        self.machine().expect("it should be a machine").order(&format!(
+            "drive_add 0 if=none,id=drive-{serial},format=raw,cache=unsafe,file={file}\n\
+             device_add scsi-hd,bus=scsi.0,id={serial},serial={serial},drive=drive-{serial}"
+        ));
+        let path = format!("/dev/disk/by-id/scsi-0QEMU_QEMU_HARDDISK_{serial}");
+        wait_until(&format!("{path} is there"), || {
+            self.try_run(&format!("test -e {path}")).succeeded()
+        });
+        path
+    }
+
+    pub fn pull_disk(&self, serial: &str) {
+        self.machine().expect("it should be a machine").order(&format!("device_del {serial}"));
+        wait_until("the disk is gone", || {
+            !self
+                .run("ls /dev/disk/by-id")
+                .lines()
+                .any(|name| name.ends_with(&format!("_{serial}")))
+        });
     }
 
     /// Where the lab finds what survives this host's reboots.

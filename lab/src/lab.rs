@@ -66,9 +66,9 @@ impl Lab {
     fn build(count: u8, kind: HostKind) -> Self {
         network::build();
         let hosts: Vec<_> = (1..=count).map(|number| Arc::new(Host::new(number, kind))).collect();
-        if kind == HostKind::Machines {
+        if let Some(model) = kind.model() {
             wait::allow_longer(EMULATION_FACTOR / 2);
-            machine::prepare();
+            machine::prepare(model);
         }
         thread::scope(|scope| {
             for host in &hosts {
@@ -83,7 +83,7 @@ impl Lab {
 
     /// The shortest `fail_after` that this kind of host holds.
     pub fn fail_after(&self) -> Duration {
-        FAIL_AFTER * if self.kind == HostKind::Machines { EMULATION_FACTOR } else { 1 }
+        FAIL_AFTER * if self.kind.model().is_some() { EMULATION_FACTOR } else { 1 }
     }
 
     #[track_caller]

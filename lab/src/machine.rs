@@ -16,8 +16,6 @@ use crate::host::Hardware;
 use crate::sandbox::{FOLDER, SOURCES};
 use crate::{Host, Link, network, run, shell, wait_until};
 
-/// Where `lab/image` leaves the disk, the kernel and the key.
-const IMAGE: &str = "/opt/drover-lab/image";
 /// The path, in every machine, of the disk that they share.
 pub const SHARED_DISK: &str = "/dev/disk/by-id/wwn-0x5000000000000001";
 /// The path of the package of the program under test.
@@ -31,8 +29,25 @@ const NEEDLESS_UNITS: &str = "modprobe@{drm,efi_pstore,fuse}.service proc-sys-fs
     {systemd-binfmt,systemd-networkd-persistent-storage,logd,netavark-dhcp-proxy}.service \
     {dev-hugepages,sys-kernel-debug,sys-kernel-tracing}.mount";
 
-#[derive(Default)]
-pub(crate) struct Machine(Mutex<Option<Emulator>>);
+/// What a machine boots, and how large it is.
+pub(crate) struct Model {
+    /// Where `lab/image` leaves the disk, the kernel and the key.
+    image: &'static str,
+    mebibytes: &'static str,
+    processors: &'static str,
+}
+
+impl Model {
+    pub const PLAIN: Self =
+        Self { image: "/opt/drover-lab/image", mebibytes: "1536", processors: "1" };
+    pub const CEPH: Self =
+        Self { image: "/opt/drover-lab/image-ceph-20", mebibytes: "4096", processors: "2" };
+}
+
+pub(crate) struct Machine {
+    model: &'static Model,
+    emulator: Mutex<Option<Emulator>>,
+}
 
 struct Emulator {
     process: Child,
@@ -40,12 +55,12 @@ struct Emulator {
 }
 
 /// Makes what all machines of a lab share.
-pub(crate) fn prepare() {
-    assert!(Path::new(IMAGE).join("version").exists(), "there is no image: run lab/image");
+pub(crate) fn prepare(Model { image, .. }: &Model) {
+    assert!(Path::new(image).join("version").exists(), "there is no {image}: run lab/image");
     // Unpacking xz would take each emulated machine longer than all else that it does to start.
     let build = format!(r#"DPKG_DEB_COMPRESSOR_TYPE=none '{SOURCES}'/../packaging/deb "$DROVER""#);
     run(&format!(r#"cp "$({build})" {PACKAGE}"#));
-    run(&format!("truncate -s 1G {FOLDER}/shared-disk; install -m 600 {IMAGE}/key {FOLDER}/key"));
+    run(&format!("truncate -s 1G {FOLDER}/shared-disk; install -m 600 {image}/key {FOLDER}/key"));
 }
 
 fn accelerator() -> String {
@@ -53,12 +68,13 @@ fn accelerator() -> String {
 }
 
 impl Emulator {
-    fn start(host: &Host, disk: &str, memory: Option<&str>) -> Self {
-        let name = &host.name;
+    fn start(model: &Model, host: &Host, disk: &str, memory: Option<&str>) -> Self {
+        let (name, image) = (&host.name, model.image);
         let mut qemu = Command::new("qemu-system-x86_64");
-        qemu.args(["-nodefaults", "-display", "none", "-monitor", "stdio", "-m", "1536"])
+        qemu.args(["-nodefaults", "-display", "none", "-monitor", "stdio"])
+            .args(["-m", model.mebibytes, "-smp", model.processors])
             .args(["-machine", "q35", "-cpu", PROCESSOR, "-accel", &accelerator()])
-            .args(["-kernel", &format!("{IMAGE}/kernel"), "-initrd", &format!("{IMAGE}/initrd")])
+            .args(["-kernel", &format!("{image}/kernel"), "-initrd", &format!("{image}/initrd")])
             .args(["-append", &format!("{KERNEL_LINE} systemd.hostname={name}")])
             .args(["-chardev", &format!("file,id=console,append=on,path={FOLDER}/{name}.console")])
             .args(["-serial", "chardev:console", "-device", "i6300esb", "-device", "virtio-rng"])
@@ -69,7 +85,7 @@ impl Emulator {
             ])
             .args([
                 "-device",
-                "virtio-scsi",
+                "virtio-scsi,id=scsi",
                 "-device",
                 "scsi-hd,drive=shared,wwn=0x5000000000000001",
             ])
@@ -99,9 +115,18 @@ impl Emulator {
 }
 
 impl Machine {
+    pub fn new(model: &'static Model) -> Self {
+        Self { model, emulator: Mutex::default() }
+    }
+
+    /// Gives QEMU's monitor commands. What they plug in stays through a reboot, but not a power cut.
+    pub fn order(&self, commands: &str) {
+        self.emulator().as_mut().expect("it should be on").order(commands);
+    }
+
     /// Its emulator, unless that has been killed or the machine has switched itself off.
     fn emulator(&self) -> MappedMutexGuard<'_, Option<Emulator>> {
-        MutexGuard::map(self.0.lock(), |emulator| {
+        MutexGuard::map(self.emulator.lock(), |emulator| {
             emulator.take_if(|emulator| !matches!(emulator.process.try_wait(), Ok(None)));
             emulator
         })
@@ -113,14 +138,15 @@ impl Machine {
         // A saved boot resumes only on the machine that made it.
         let mut model = DefaultHasher::new();
         (accelerator(), PROCESSOR, KERNEL_LINE).hash(&mut model);
-        let saved = format!("{IMAGE}/{}-{:x}", host.name, model.finish());
+        let saved = format!("{}/{}-{:x}", self.model.image, host.name, model.finish());
         if !Path::new(&format!("{saved}.memory")).exists() {
             self.save_first_boot(host, &saved);
         }
         let disk = format!("{}.qcow2", host.disk().display());
         run(&format!("qemu-img create -q -f qcow2 -F qcow2 -b {saved}.qcow2 {disk}"));
         host.count_boot();
-        *self.emulator() = Some(Emulator::start(host, &disk, Some(&format!("{saved}.memory"))));
+        *self.emulator() =
+            Some(Emulator::start(self.model, host, &disk, Some(&format!("{saved}.memory"))));
         wait_until(&format!("{} has resumed", host.name), || host.boot_id().is_some());
         // QEMU cannot save a machine that has the lab's folder mounted.
         // It may have been saved while udev was still loading the driver for that.
@@ -138,8 +164,9 @@ impl Machine {
     }
 
     fn save_first_boot(&self, host: &Host, saved: &str) {
-        run(&format!("qemu-img create -q -f qcow2 -F raw -b {IMAGE}/disk {saved}.qcow2"));
-        *self.emulator() = Some(Emulator::start(host, &format!("{saved}.qcow2"), None));
+        let image = self.model.image;
+        run(&format!("qemu-img create -q -f qcow2 -F raw -b {image}/disk {saved}.qcow2"));
+        *self.emulator() = Some(Emulator::start(self.model, host, &format!("{saved}.qcow2"), None));
         wait_until(&format!("{} has booted", host.name), || {
             host.try_run("systemctl is-system-running --wait").succeeded()
         });
@@ -166,7 +193,7 @@ fn ssh(host: &Host) -> String {
         "UserKnownHostsFile=/dev/null",
     ];
     format!(
-        "ssh -q -F none -i {IMAGE}/key -o {} root@{}",
+        "ssh -q -F none -i {FOLDER}/key -o {} root@{}",
         options.join(" -o "),
         host.address(Link::First)
     )
@@ -191,7 +218,7 @@ impl Hardware for Machine {
         self.emulator().get_or_insert_with(|| {
             host.count_boot();
             hang_up(host);
-            Emulator::start(host, &format!("{}.qcow2", host.disk().display()), None)
+            Emulator::start(self.model, host, &format!("{}.qcow2", host.disk().display()), None)
         });
     }
 

@@ -36,6 +36,19 @@ pub fn write_private(path: impl AsRef<Path>, text: &str) -> Result {
     temporary.persist(path).map(drop).map_err(|error| failure()(error.error))
 }
 
+/// `ceph-volume` keeps an OSD's folder in memory, and can make it again from the OSD's labels.
+pub fn unmount_tmpfs(folder: &Path) -> Result {
+    const TMPFS: rustix::fs::FsWord = 0x0102_1994;
+    if !rustix::fs::statfs(folder).is_ok_and(|found| found.f_type == TMPFS) {
+        return Ok(());
+    }
+    match rustix::mount::unmount(folder, rustix::mount::UnmountFlags::empty()) {
+        // It is only a folder in a larger tmpfs.
+        Ok(()) | Err(rustix::io::Errno::INVAL) => Ok(()),
+        Err(error) => Err(cannot(format!("unmount {}", folder.display()))(error)),
+    }
+}
+
 /// The uuid of the OSD that a device belongs to.
 pub fn label(device: &Path) -> Option<String> {
     let mut head = [0; 59];

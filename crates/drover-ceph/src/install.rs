@@ -86,7 +86,7 @@ impl Install {
     }
 
     /// A command that sees Ceph's folders and the disks. No secret may be in `env`.
-    fn command(&self, env: &[(&str, &str)]) -> Result<Command> {
+    fn command(&self, program: &str, env: &[(&str, &str)]) -> Result<Command> {
         let Some(image) = self.image() else {
             let mut command = clean_command("timeout");
             command.env("PATH", self.search_path()).envs(env.iter().copied());
@@ -100,12 +100,15 @@ impl Install {
             "/var/log/ceph",
             "/run/ceph",
             "/run/lvm",
+            "/run/lock/lvm",
             "/run/udev",
             "/dev",
         ] {
             std::fs::create_dir_all(folder).map_err(cannot(format!("make {folder}")))?;
             command.arg(format!("--volume={folder}:{folder}"));
         }
+        // Through this it runs the host's LVM, which has the host's locks and list of devices.
+        command.args((program == "ceph-volume").then_some("--volume=/:/rootfs"));
         command.args(env.iter().map(|(name, value)| format!("--env={name}={value}"))).arg(image);
         // As a container's first process, the `timeout` of coreutils 9.10 runs nothing.
         command.args(["-c", r#"timeout "$@"; exit"#, "sh"]);
@@ -114,7 +117,7 @@ impl Install {
 
     /// Runs a program and returns its output. A temporary failure or a timeout is `not_yet`.
     pub fn run(&self, seconds: u32, env: &[(&str, &str)], words: &[&str]) -> Result<String> {
-        let mut command = self.command(env)?;
+        let mut command = self.command(words[0], env)?;
         command.args(["--kill-after=2", &seconds.to_string()]).args(words);
         let output =
             command.output().map_err(cannot(format!("run {}", command.get_program().display())))?;
@@ -125,7 +128,7 @@ impl Install {
             _ => format!("it said nothing, and ended with {}", output.status),
         };
         let last = stderr.lines().rfind(|line| !line.trim().is_empty()).unwrap_or(&silent);
-        let why = format!("{}: {}", words.first().unwrap_or(&""), last.trim());
+        let why = format!("{}: {}", words[0], last.trim());
         match output.status.code() {
             Some(0) => Ok(stdout.into()),
             Some(127) => Err(failed(format!("{} is not installed in {self}", words[0]))),

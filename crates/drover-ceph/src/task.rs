@@ -57,6 +57,8 @@ pub enum Task {
     Shed(String),
     Scrap(Daemon),
     Forget(String),
+    /// Checks that the host has the release that the cluster runs, and pulls the image for that.
+    Match(HostName),
     Gate(Daemon),
     Release(Daemon),
     Adopted,
@@ -107,6 +109,7 @@ impl fmt::Display for Task {
             Self::Retire(name) | Self::Shed(name) => write!(out, "remove {name}"),
             Self::Scrap(scrap) => write!(out, "{SCRAP} {}", scrap.name()),
             Self::Forget(name) => write!(out, "forget {name}"),
+            Self::Match(host) => write!(out, "check that {host} has the cluster's release of Ceph"),
             Self::Gate(gate) => write!(out, "wait until {} may stop", gate.name()),
             Self::Release(release) => {
                 write!(out, "stop the {} that runs on {}", release.name(), release.host)
@@ -147,7 +150,9 @@ impl Task {
             Self::MakeOsd(Layout { host, .. }) | Self::Scrub { host, .. } => {
                 (on(host), Some("bootstrap-osd/keyring"))
             }
-            Self::Verify(host, _) | Self::Compare(host, _) => (on(host), Some("cluster/helper")),
+            Self::Verify(host, _) | Self::Compare(host, _) | Self::Match(host) => {
+                (on(host), Some("cluster/helper"))
+            }
             Self::Preflight(host, _)
             | Self::Scrap(Daemon { host, .. })
             | Self::Release(Daemon { host, .. }) => (on(host), None),
@@ -172,7 +177,10 @@ impl Task {
                 .map(|(name, text)| Ok((name.into(), own(&text)?)))
                 .collect::<Result<_>>()?,
             timeout: Span::seconds(
-                if matches!(self, Self::Verify(..) | Self::Compare(..) | Self::Preflight(..)) {
+                if matches!(
+                    self,
+                    Self::Verify(..) | Self::Compare(..) | Self::Preflight(..) | Self::Match(_)
+                ) {
                     900
                 } else {
                     300

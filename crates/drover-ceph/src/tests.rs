@@ -15,7 +15,7 @@ use crate::render;
 use crate::state::{CephState, Daemon, Member, Osd, Stored, record};
 use crate::task::{self, Task};
 use crate::version::{laggard, may_reach, parse, releases};
-use crate::work::{module_fault, osds_listed, prepare_command, retire_unit};
+use crate::work::{module_fault, prepare_command, retire_unit, volumes_listed};
 
 fn disk(name: &str, gibibytes: u64, model: &str) -> Disk {
     let path = format!("/dev/{name}").into();
@@ -417,10 +417,12 @@ fn a_daemon_is_shed_only_while_it_is_unwanted() {
 
 #[test]
 fn a_listing_of_volumes_names_every_osd_or_fails() {
-    let volume = |uuid| json!([{"type": "db", "tags": {"ceph.osd_fsid": uuid}}]);
-    let listing = json!({"0": volume("a"), "7": volume("b")}).to_string();
-    assert_eq!(osds_listed(&listing).unwrap(), ["a", "b"]);
-    assert!(osds_listed("{}").unwrap().is_empty() && osds_listed("").is_err());
+    let volume = |uuid| json!({"lv_path": "/dev/group/db", "tags": {"ceph.osd_fsid": uuid}});
+    let partition = json!({"path": "/dev/sdb1", "tags": {"PARTUUID": "c"}});
+    let listing = json!({"0": [volume("a"), partition], "7": [volume("b")]}).to_string();
+    let osds = volumes_listed(&listing).unwrap().into_iter().map(|volume| volume.osd);
+    assert_eq!(osds.collect::<Vec<_>>(), ["a", "b"]);
+    assert!(volumes_listed("{}").unwrap().is_empty() && volumes_listed("").is_err());
 }
 
 #[test]

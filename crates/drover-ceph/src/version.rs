@@ -68,6 +68,18 @@ pub fn ensure_supported(version: Version) -> Result {
     if version.0 < 16 { Err(refused("Drover needs Ceph 16 or later")) } else { Ok(()) }
 }
 
+/// A restart on another release would be an upgrade that nobody has ordered, or a way back.
+pub fn ensure_same_release(source: impl fmt::Display, has: Version, versions: &Json) -> Result {
+    let is_other = |now: &Version| (now.0, now.1) != (has.0, has.1);
+    match running(versions)?.into_iter().find(|(_, now)| is_other(now)) {
+        Some((kind, now)) => {
+            Err(refused(format!("{kind} runs Ceph {now}, and {source} has {has}"))
+                .help("name what the daemons run with --image, and finish any upgrade first"))
+        }
+        None => ensure_supported(has),
+    }
+}
+
 pub fn may_reach(target: Version, versions: &Json, osd_map: &Json) -> Result {
     let step = "go by way of a release in between";
     for (kind, now) in running(versions)? {

@@ -31,7 +31,7 @@ mod web;
 
 pub use checkup::{CHECKING, PREPARING, check_up, has_systemd, summary};
 pub use clock::uptime;
-pub use disk::{SCANNING_DISKS, light_disk, scan_disks, zap_disk};
+pub use disk::{SCANNING_DISKS, confirm_disk, light_disk, scan_disks, zap_disk};
 pub use driver::container::images::{Images, Pulled};
 pub use driver::container::reference::Reference;
 pub use driver::ocf::shims;

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use crate::drover::Drover;
 use crate::errors::{Result, cannot, failed};
-use crate::host::{label, make_folder, partition, read, write_private};
+use crate::host::{label, make_folder, partition, read, unmount_tmpfs, write_private};
 use crate::install::Install;
 use crate::render::{NOBODY, SELF_SIGNED};
 use crate::state::{Daemon, Osd};
@@ -107,6 +107,8 @@ fn configure_iscsi(folder: &str) -> Result {
 fn activate(drover: &Drover, daemon: &Daemon, osd: &Osd) -> Result {
     let install = &daemon.install;
     if osd.lvm {
+        // The marker of `noout` in this folder has to outlast a reboot.
+        unmount_tmpfs(&daemon.data)?;
         let config = format!("{}/ceph.conf", daemon.folder());
         let words =
             ["ceph-volume", "lvm", "activate", "--no-systemd", "--no-tmpfs", &daemon.id, &osd.uuid];

@@ -1,5 +1,6 @@
 //! Turns a request into an answer and the operations that carry it out. It changes nothing itself.
 
+mod adoption;
 mod daemons;
 mod founding;
 mod hosts;

@@ -142,9 +142,10 @@ pub struct Adoption {
     /// The keyring of client.admin
     #[arg(long, value_name = "FILE", default_value = "/etc/ceph/ceph.client.admin.keyring")]
     pub keyring: PathBuf,
-    /// The container image, or the prefix of the packages, that the daemons run
-    #[arg(long, default_value = "/usr")]
-    pub image: Install,
+    /// The container image, or the prefix of the packages, that the daemons run [default: the image
+    /// of cephadm's daemons on this host, or else /usr]
+    #[arg(long)]
+    pub image: Option<Install>,
     /// Restart each daemon without asking Ceph whether it may stop
     #[arg(long)]
     pub force: bool,

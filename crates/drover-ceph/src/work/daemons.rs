@@ -10,6 +10,7 @@ use serde_json::Value as Json;
 use super::{Worker, again};
 use crate::admin::{Ceph, keyring};
 use crate::errors::{Result, cannot, failed, not_yet};
+use crate::host::unmount_tmpfs;
 use crate::plan::plan;
 use crate::render::{self, ceph};
 use crate::state::{Daemon, own, record, secret};
@@ -17,6 +18,7 @@ use crate::task::Act;
 
 /// Renames a folder, or removes it if it is empty. Only the operator deletes the contents.
 pub fn set_aside(folder: &std::path::Path) -> Result {
+    unmount_tmpfs(folder)?;
     if !folder.exists() || fs::remove_dir(folder).is_ok() {
         return Ok(());
     }
@@ -232,9 +234,9 @@ fn serve_metrics(ceph: &Ceph) -> Result {
 /// Makes the pool and the object in which `ceph nfs export` keeps a service's exports.
 fn prepare_exports(ceph: &Ceph, service: &str) -> Result {
     if items(&ceph.ask("osd pool ls", &[])?).all(|value| value != ".nfs") {
-        // Ceph 17 and later keep names with a dot for themselves.
+        // From Ceph 17 on, such a name needs the flag, and its refusal exits 0. 16 has no such flag.
         let create = "osd pool create .nfs 1";
-        ceph.order(create, &[]).or_else(|_| ceph.order_surely(create, &[]))?;
+        ceph.order_surely(create, &[]).or_else(|_| ceph.order(create, &[]))?;
     }
     ceph.order("osd pool application enable .nfs nfs", &[])?;
     let namespace = service.trim_start_matches("nfs.");

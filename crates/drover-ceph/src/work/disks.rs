@@ -3,22 +3,22 @@
 //! Invariant: a device is never wiped while it bears the label of an OSD that is recorded and not
 //! being removed.
 
-use std::collections::BTreeMap;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use drover_import::cephadm::Method;
-use drover_import::{items, text};
-use drover_model::{Disk, DiskMark, DiskTask, HostName, Lifetime, Operation};
+use drover_import::items;
+use drover_model::{Disk, DiskMark, DiskTask, HostName, Lifetime, Operation, listed};
 use serde_json::{Value as Json, json};
 
 use super::Worker;
 use super::daemons::set_aside;
-use super::slots::{add_slot, drop_slot, shown, slots, wipe};
+use super::lvm::fill_slot;
+use super::slots::{Drive, shown};
 use crate::errors::{Result, failed, refused};
-use crate::host::{RUN, label, make_folder, partition, read, variable, write_private};
+use crate::host::{RUN, label, read, variable, write_private};
 use crate::state::{Daemon, Osd, Part, short};
-use crate::task::{KEYRING, LOCK, Layout, Task, procedure};
+use crate::task::{LOCK, Layout, Task, procedure};
 
 /// The `ceph-volume` command that prepares an OSD. `devices` has one path per part of the layout.
 pub fn prepare_command(
@@ -41,21 +41,17 @@ pub fn prepare_command(
     words
 }
 
-/// The uuids of the OSDs in what `ceph-volume lvm list --format=json` has printed.
-pub fn osds_listed(listing: &str) -> Result<Vec<String>> {
-    let by_id: BTreeMap<String, Vec<Json>> = serde_json::from_str(listing).map_err(failed)?;
-    let uuid = |volume: &Json| text(&volume["tags"]["ceph.osd_fsid"]).to_owned();
-    Ok(by_id.values().flatten().map(uuid).collect())
-}
-
 impl Worker<'_> {
-    /// The uuids of the OSDs that have a logical volume on the device.
-    fn lvm_osds(&self, device: &str) -> Result<Vec<String>> {
-        osds_listed(&self.volume_tool(&["ceph-volume", "lvm", "list", "--format=json", device])?)
-    }
-
-    fn find_disk(&self, host: &HostName, id: &str) -> Result<Option<Disk>> {
-        Ok(self.drover.disks(host)?.into_iter().find(|disk| disk.id.as_deref() == Some(id)))
+    /// Fails if several disks have that id, as those of a cheap enclosure do.
+    fn find_disk(&self, host: &HostName, id: &str) -> Result<Option<(Drive, Disk)>> {
+        let mut disks = self.drover.disks(host)?;
+        disks.retain(|disk| disk.id.as_deref() == Some(id));
+        if disks.len() > 1 {
+            let paths = listed(disks.iter().map(|disk| disk.path.display()));
+            return Err(refused(format!("{paths} on {host} cannot be told apart"))
+                .help("leave all but one out of the Host's `disks`"));
+        }
+        Ok(disks.pop().map(|disk| (Drive { id: id.into(), path: disk.path.clone() }, disk)))
     }
 
     fn users<'a>(&'a self, disk: &'a str) -> impl Iterator<Item = (&'a Daemon, &'a Part)> {
@@ -64,26 +60,36 @@ impl Worker<'_> {
         })
     }
 
-    /// Drops the slots that no recorded OSD has.
-    fn drop_stray_slots(&self, disk: &Path, id: &str) -> Result {
-        let mut strays = slots(disk)
-            .into_iter()
-            .filter(|slot| self.users(id).all(|(_, part)| part.partition != Some(*slot)));
-        strays.try_for_each(|stray| drop_slot(disk, stray))
+    fn drop_slot(&self, drive: &Drive, number: u32) -> Result {
+        drive.confirm()?;
+        self.empty_slot(&drive.device(Some(number)))?;
+        drive.drop_slot(number)
     }
 
-    /// Runs `ceph-volume`, after writing its keyring to the only path where it looks for one.
-    fn volume_tool(&self, words: &[&str]) -> Result<String> {
-        write_private("/var/lib/ceph/bootstrap-osd/ceph.keyring", &variable(KEYRING))?;
-        ["/var/lib/ceph/osd", "/var/log/ceph"].iter().try_for_each(make_folder)?;
-        let ceph = self.ceph()?;
-        let env =
-            [("CEPH_CONF", &*ceph.file("config")), ("CEPH_VOLUME_ALLOW_LOOP_DEVICES", "true")];
-        self.state
-            .settings
-            .install
-            .run(280, &env, words)
-            .map_err(|error| failed(error).help("/var/log/ceph/ceph-volume.log has more"))
+    /// Drops the slots that no recorded OSD has.
+    fn drop_stray_slots(&self, drive: &Drive) -> Result {
+        let is_stray =
+            |slot: &u32| self.users(&drive.id).all(|(_, part)| part.partition != Some(*slot));
+        drive.slots().into_iter().filter(is_stray).try_for_each(|slot| self.drop_slot(drive, slot))
+    }
+
+    /// The uuids of the OSDs that have data on the device.
+    fn osds_on(&self, device: &Path) -> Result<Vec<String>> {
+        Ok(self
+            .volumes_on(device)?
+            .into_iter()
+            .map(|volume| volume.osd)
+            .chain(label(device))
+            .collect())
+    }
+
+    /// Removes Ceph's volumes and labels from a disk that has no slots.
+    fn wipe_whole(&self, drive: &Drive) -> Result {
+        for volume in self.volumes_on(&drive.path)? {
+            drive.confirm()?;
+            self.zap_volume(&volume)?;
+        }
+        if label(&drive.path).is_some() { drive.wipe(None) } else { Ok(()) }
     }
 
     pub(super) fn make_osd(&mut self, layout: Layout) -> Result {
@@ -115,22 +121,19 @@ impl Worker<'_> {
                 layout.service
             )));
         }
-        let disks = self.drover.disks(&layout.host)?;
         let mut parts = layout.parts.clone();
         for part in &mut parts {
-            let disk = disks.iter().find(|disk| disk.id.as_ref() == Some(&part.disk));
             let is_shared = part.size.is_some() && self.users(&part.disk).next().is_some();
-            let disk = disk.filter(|disk| is_shared || disk.is_available());
-            part.path = disk
-                .ok_or_else(|| refused(format!("{} is no longer available", part.path.display())))?
-                .path
-                .clone();
+            let found = self.find_disk(&layout.host, &part.disk)?;
+            let gone = || refused(format!("{} is no longer available", part.path.display()));
+            part.path =
+                found.filter(|(_, disk)| is_shared || disk.is_available()).ok_or_else(gone)?.0.path;
         }
         let made = self.format(layout, lvm, &mut parts);
         if made.is_err() {
             // Free the new slots, so that the disks can be tried again.
             for part in parts.iter().filter(|part| part.partition.is_some()) {
-                let _ = self.drop_stray_slots(&part.path, &part.disk);
+                let _ = self.drop_stray_slots(&Drive::of(part));
             }
         }
         let (id, uuid) = made?;
@@ -143,14 +146,21 @@ impl Worker<'_> {
 
     /// Creates the OSD's slots and formats its devices. Returns the OSD's id and uuid.
     fn format(&self, layout: &Layout, lvm: bool, parts: &mut [Part]) -> Result<(String, String)> {
+        let mut devices = Vec::new();
         for part in parts.iter_mut() {
+            let drive = Drive::of(part);
             if let Some(size) = part.size {
-                self.drop_stray_slots(&part.path, &part.disk)?;
-                part.partition = Some(add_slot(&part.path, size)?);
+                self.drop_stray_slots(&drive)?;
+                part.partition = Some(drive.add_slot(size)?);
             }
+            let device = drive.device(part.partition);
+            let needs_volume = lvm && part.partition.is_some();
+            devices.push(if needs_volume {
+                fill_slot(&device, &part.role)?
+            } else {
+                shown(&device)
+            });
         }
-        let devices: Vec<_> =
-            parts.iter().map(|part| shown(&partition(&part.path, part.partition))).collect();
         let ceph = self.ceph()?;
         let tree = ceph.ask("osd tree", &[])?;
         let bucket = items(&tree["nodes"])
@@ -183,12 +193,9 @@ impl Worker<'_> {
             }
         }
         let command = prepare_command(layout, lvm, &devices, kept);
+        parts.iter().try_for_each(|part| Drive::of(part).confirm())?;
         self.volume_tool(&command.iter().map(String::as_str).collect::<Vec<_>>())?;
-        let uuid = if lvm {
-            self.lvm_osds(&devices[0])?.into_iter().next()
-        } else {
-            label(&PathBuf::from(&devices[0]))
-        };
+        let uuid = self.osds_on(&Drive::of(&parts[0]).device(parts[0].partition))?.pop();
         let map = ceph.ask("osd dump", &[])?;
         let found = items(&map["osds"])
             .find(|value| uuid.is_some() && value["uuid"].as_str() == uuid.as_deref());
@@ -209,21 +216,20 @@ impl Worker<'_> {
             self.volume_tool(&["ceph-volume", "lvm", "zap", "--destroy", "--osd-fsid", &osd.uuid])?;
         }
         for part in osd.volumes.iter().filter(|part| removal.zap || part.role != "block") {
-            let Some(disk) = self.find_disk(&daemon.host, &part.disk)? else { continue };
-            let device = partition(&disk.path, part.partition);
+            let Some((drive, _)) = self.find_disk(&daemon.host, &part.disk)? else { continue };
             // Another OSD may have been made there since.
-            let in_lvm = if osd.lvm { self.lvm_osds(&shown(&device))? } else { Vec::new() };
-            if in_lvm.iter().chain(&label(&device)).any(|uuid| *uuid != osd.uuid) {
+            if self.osds_on(&drive.device(part.partition))?.iter().any(|uuid| *uuid != osd.uuid) {
                 continue;
-            } else if !in_lvm.is_empty() {
-                self.volume_tool(&["ceph-volume", "lvm", "zap", "--destroy", &shown(&device)])?;
             }
             match part.partition {
-                Some(number) if slots(&disk.path).contains(&number) => {
-                    drop_slot(&disk.path, number)?
+                Some(number) if drive.slots().contains(&number) => {
+                    self.drop_slot(&drive, number)?
                 }
-                _ if label(&device).is_some() => wipe(&device)?,
-                _ => {}
+                Some(_) if label(&drive.device(part.partition)).is_some() => {
+                    drive.wipe(part.partition)?
+                }
+                Some(_) => {}
+                None => self.wipe_whole(&drive)?,
             }
             // Retire the disk, or the spec would at once make an OSD on a disk that is to be
             // pulled.
@@ -243,22 +249,13 @@ impl Worker<'_> {
 
     /// Undoes what Ceph has made on a disk, so that `disk zap` finds it unused.
     pub(super) fn zap(&self, host: &HostName, id: &str) -> Result {
-        let disk = self
+        let (drive, disk) = self
             .find_disk(host, id)?
             .ok_or_else(|| failed(format!("{host} no longer has the disk {id}")))?;
         let map = self.ceph()?.ask("osd dump", &[])?;
-        let devices = slots(&disk.path)
-            .into_iter()
-            .map(Some)
-            .chain([None])
-            .map(|number| partition(&disk.path, number));
-        let has_lvm = disk.signatures.iter().any(|signature| signature.kind == "LVM2_member");
         let mut labels = Vec::new();
-        for device in devices {
-            labels.extend(label(&device));
-            if has_lvm {
-                labels.extend(self.lvm_osds(&shown(&device))?);
-            }
+        for number in drive.slots().into_iter().map(Some).chain([None]) {
+            labels.extend(self.osds_on(&drive.device(number))?);
         }
         let known =
             items(&map["osds"]).find(|value| labels.iter().any(|uuid| value["uuid"] == **uuid));
@@ -272,13 +269,8 @@ impl Worker<'_> {
             return Err(refused(why)
                 .help(format!("`drover ceph osd rm {id} --zap` moves its data away first")));
         }
-        if has_lvm {
-            self.volume_tool(&["ceph-volume", "lvm", "zap", "--destroy", &shown(&disk.path)])?;
-        }
-        self.drop_stray_slots(&disk.path, id)?;
-        if label(&disk.path).is_some() {
-            wipe(&disk.path)?;
-        }
+        self.drop_stray_slots(&drive)?;
+        self.wipe_whole(&drive)?;
         // The zap retires the disk, so the release must come after it.
         let tasks = [DiskTask::Zap(disk.identity()?), DiskTask::Release { id: id.into() }];
         tasks

@@ -128,6 +128,12 @@ impl Worker<'_> {
         Err(not_yet("the mgr is loading the module"))
     }
 
+    pub(super) fn match_release(&self) -> Result {
+        let install = &self.state.settings.install;
+        let has = install.version()?.0;
+        version::ensure_same_release(install, has, &self.ceph()?.ask("versions", &[])?)
+    }
+
     /// Ends a daemon that something else has started.
     pub(super) fn release(&self, daemon: &Daemon) -> Result {
         if self.state.daemons.contains_key(&daemon.name()) {

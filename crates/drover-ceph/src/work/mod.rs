@@ -6,6 +6,7 @@
 mod daemons;
 mod disks;
 mod founding;
+mod lvm;
 mod osds;
 mod slots;
 mod upgrade;
@@ -16,7 +17,7 @@ use drover_model::{Job, Operation, PASSED_OVER, SpecId, Step};
 
 #[cfg(test)]
 pub use self::{
-    disks::osds_listed, disks::prepare_command, founding::module_fault, founding::retire_unit,
+    disks::prepare_command, founding::module_fault, founding::retire_unit, lvm::volumes_listed,
 };
 use crate::admin::Ceph;
 use crate::drover::{Drover, own_job};
@@ -61,6 +62,7 @@ pub fn run(drover: &Drover, task: Task) -> Result<String> {
         Task::Shed(name) => worker.shed(&name),
         Task::Scrap(daemon) => worker.scrap(&daemon),
         Task::Forget(service) => worker.forget(&service),
+        Task::Match(_) => worker.match_release(),
         Task::Gate(daemon) => worker.ceph()?.ok_to_stop(&daemon.kind, &[&daemon.id]),
         Task::MakeOsd(layout) => worker.make_osd(layout),
         Task::Scrub { osd: Some(osd), .. } => worker.free_osd(&osd),

@@ -91,6 +91,11 @@ pub fn look_again(path: &Path, rules: &DiskRules) -> Result<(Disk, Vec<PathBuf>)
     Ok((device.describe(rules, DiskHealth::Unknown), device.partitions()))
 }
 
+/// The id of the disk that is at that path now.
+pub fn id_at(path: &Path) -> Result<Option<String>, Failure> {
+    Ok(list(&[path.into()])?.iter().find(|device| device.name == path).and_then(Device::id))
+}
+
 /// With no paths, every device.
 fn list(paths: &[PathBuf]) -> Result<Vec<Device>, Failure> {
     #[derive(Deserialize)]

@@ -34,6 +34,15 @@ pub async fn scan_disks(rules: DiskRules) -> Result<Vec<Disk>, Error> {
     worker::run(Deadline::after(SCANNING_DISKS), work).await.map_err(explained)
 }
 
+/// Fails unless that very disk is at the path. A name passes to another disk when one is swapped.
+pub fn confirm_disk(path: &Path, id: &str) -> Result<(), Error> {
+    if inventory::id_at(path).map_err(explained)?.as_deref() == Some(id) {
+        return Ok(());
+    }
+    let why = format!("{} is no longer the disk {id}", path.display());
+    Err(ErrorKind::Refused.because(why).help("look again with `drover disk ls --refresh`"))
+}
+
 /// `disk` is where `seen` was found a moment ago. After a refusal nothing has been written.
 pub async fn zap_disk(
     disk: Disk,

@@ -167,8 +167,10 @@ lab_test!(services_daemons_and_upgrades_are_driven, 3, |lab| {
     ceph.apply(
         "{service_type: mon, placement: {hosts: [h1, h2, h3]}, crush_locations: {h3: [datacenter=east, rack=a]}}",
     );
-    let mons = ceph.admin.run("ceph mon dump");
-    assert!(mons.contains("datacenter=east") && mons.contains("rack=a"), "{mons}");
+    ceph.until("mon dump", |map| {
+        let places = items(&map["mons"]).map(|mon| mon["crush_location"].to_string());
+        places.filter(|place| place.contains("east") && place.contains("rack")).count() == 1
+    });
 
     orch.run("daemon stop osd.0");
     orch.refuses("daemon stop osd.1", "unsafe to stop");

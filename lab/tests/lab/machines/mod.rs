@@ -1,5 +1,6 @@
 //! Tests on whole machines, which need the image that `lab/image` builds.
 
+mod ceph;
 mod drbd;
 mod drivers;
 mod fencing;
