@@ -71,6 +71,8 @@ def drover_runs(specs: list[Json], copies: dict[str, int], primaries: set[str]) 
             if not resource.get("disabled"):
                 counts[name] = is_promoted if role == "primary" else copies.get(service["name"], 0)
                 counts[f"{name} promoted"] = is_promoted and role == "promotable"
+                if resource.get("ocf", {}).get("promote"):
+                    counts[f"{name} promoted"] = counts[name]
     return +counts
 
 

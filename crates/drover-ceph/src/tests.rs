@@ -14,7 +14,7 @@ use crate::plan::{Drift, drift, plan};
 use crate::render;
 use crate::state::{CephState, Daemon, Member, Osd, Stored, record};
 use crate::task::{self, Task};
-use crate::version::{laggard, may_reach, parse, releases};
+use crate::version::{ensure_same_release, laggard, may_reach, parse, releases};
 use crate::work::{module_fault, prepare_command, retire_unit, volumes_listed};
 
 fn disk(name: &str, gibibytes: u64, model: &str) -> Disk {
@@ -360,6 +360,21 @@ fn the_version_gates_hold_on_recorded_output() {
             said.contains(refusal) && said.is_empty() == refusal.is_empty(),
             "{target}: {said}"
         );
+    }
+}
+
+#[test]
+fn a_cluster_is_adopted_only_on_the_release_that_it_runs() {
+    let line = |version| format!("ceph version {version} (0) name (stable)");
+    for (osds, installed, is_allowed) in [
+        ("18.2.1", "18.2.7", true),
+        ("18.2.1", "19.2.0", false),
+        ("18.2.1", "16.2.15", false),
+        ("17.2.7", "18.2.4", false),
+    ] {
+        let versions = json!({"mon": {line("18.2.4"): 3}, "osd": {line(osds): 6}});
+        let verdict = ensure_same_release("/usr", parse(&line(installed)).unwrap().0, &versions);
+        assert_eq!(verdict.is_ok(), is_allowed, "{osds} on {installed}");
     }
 }
 

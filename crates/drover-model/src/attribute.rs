@@ -86,7 +86,7 @@ impl crate::Resource {
     pub fn agent_name(&self, service: &ServiceName, number: u32) -> String {
         match &self.driver {
             crate::Driver::Ocf(crate::Ocf { instance: Some(name), .. }) => name.to_string(),
-            crate::Driver::Ocf(ocf) if ocf.joins_its_copies() => {
+            crate::Driver::Ocf(ocf) if ocf.joins_its_copies() || ocf.promote => {
                 agent_name(service, None, &self.name)
             }
             _ => agent_name(

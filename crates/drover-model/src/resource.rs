@@ -298,7 +298,7 @@ pub struct Timeouts {
     pub start: Span,
     /// Time to stop before its processes are killed.
     pub stop: Span,
-    /// Time to provision or unprovision it, or to seed a copy. The default is 10m, and 24h for a seed.
+    /// Time to provision or unprovision it, to seed a copy, or for an `ocf.promote` copy to be promoted. The default is 10m, and 24h for the last two.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub provision: Option<Span>,
     /// Time for a live migration. The default is 10m.
@@ -351,6 +351,11 @@ impl Resource {
 
     pub fn reloads(&self) -> bool {
         self.commands.reload.is_some() || self.driver.kind().reloads()
+    }
+
+    /// Whether each copy is a primary, as in Galera.
+    pub fn promotes_each_copy(&self) -> bool {
+        matches!(&self.driver, Driver::Ocf(ocf) if ocf.promote)
     }
 
     pub fn migrates(&self) -> bool {

@@ -127,11 +127,18 @@ impl Task {
         })
     }
 
+    /// An agent may give no score until the last of its hosts is back.
+    fn awaits_score(&self) -> bool {
+        self.action == Action::Start && self.resource.promotes_each_copy()
+    }
+
     pub fn timeout(&self) -> Duration {
         let Resource { check, timeout, .. } = &self.resource;
         let long = Span::seconds(600);
         match self.action {
-            _ if self.may_seed() => timeout.provision.unwrap_or(Span::seconds(24 * 3600)),
+            _ if self.may_seed() || self.awaits_score() => {
+                timeout.provision.unwrap_or(Span::seconds(24 * 3600))
+            }
             Action::Start
             | Action::Leave
             | Action::Seed

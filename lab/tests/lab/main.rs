@@ -26,6 +26,7 @@ mod drivers;
 mod endurance;
 mod fencing;
 mod fixtures;
+mod galera;
 mod harness;
 mod health;
 mod incidents;

@@ -3,6 +3,7 @@
 use drover_model::{AttributeList, Driver, HostEntry, Part, ResourceEntry, ResourceRole};
 
 use super::inspector::Inspector;
+use crate::protocol::Phase;
 
 impl Inspector<'_> {
     pub fn attributes(&self) -> AttributeList {
@@ -30,6 +31,9 @@ impl Inspector<'_> {
                 let is_primary =
                     state.primary_of(&id.service).is_some_and(|other| other.host == grant.host);
                 let is_established = is_primary && state.established_primary(&id.service).is_some();
+                // Agents found a new cluster if they see no primary, so a silent copy stays one.
+                let seen = snapshot.seen(&grant.host, grant.epoch);
+                let is_up = seen.map_or(grant.up, |seen| seen.phase == Phase::Up);
                 resources.extend((!promotable || is_primary == (id.part == Part::Primary)).then(
                     || ResourceEntry {
                         id: resource.agent_name(
@@ -41,7 +45,8 @@ impl Inspector<'_> {
                         host: grant.host.clone(),
                         // If `pgsql` sees a primary, it waits for values that only a promotion
                         // writes.
-                        promoted: promotable.then_some(is_established),
+                        promoted:
+                            promotable.then_some(is_established).or(ocf.promote.then_some(is_up)),
                     },
                 ));
             }

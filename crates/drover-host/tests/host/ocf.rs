@@ -367,6 +367,32 @@ fn a_migration_is_believed_only_if_the_machine_has_arrived() {
 }
 
 #[test]
+fn one_of_several_primaries_is_promoted_only_with_a_score() {
+    let Some(host) = anywhere() else { return };
+    let roles =
+        "case $1 in start | demote) echo 0 >code;; promote) echo 8 >code;; stop) echo 7 >code;;
+        monitor) exit $(cat code);; esac";
+    let mut db = agent(&host, roles);
+    db["ocf"]["promote"] = json!(true);
+    host.script("bin/crm_master", "cat score");
+    let changes = || host.read("calls").replace("monitor 0\n", "").replace("monitor 5000\n", "");
+    host.write("code", "7");
+    host.write("score", "-1");
+    let mut impatient = db.clone();
+    impatient["timeout"] = json!({"provision": "1s"});
+    assert_has(&host.failed(Start, &impatient).summary, "timed out");
+    assert_eq!(changes(), "start 0\n");
+
+    host.write("score", "100");
+    host.up(Start, &db);
+    host.up(Start, &db);
+    host.down(Stop, &db);
+    assert_eq!(changes(), "start 0\npromote 0\ndemote 0\nstop 0\n");
+    host.write("code", "0");
+    assert_has(&host.failed(Check, &db).summary, "no longer promoted");
+}
+
+#[test]
 fn a_reload_falls_back_to_the_older_action() {
     let Some(host) = anywhere() else { return };
     let mut db = agent(&host, "test $1 = reload-agent && exit $(cat code); exit 0");

@@ -8,7 +8,7 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use super::Cib;
 use super::constraints::{Bond, End, Tie};
 use super::units::{Down, Shape};
-use super::xml::{INFINITY, id};
+use super::xml::{INFINITY, Role, id, role};
 use crate::Rank;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -108,6 +108,15 @@ impl<'a> Cib<'a> {
         let Tie { at, dependent, provider, bond } = *tie;
         let [from, to] = self.homes(tie);
         let is_hard = tie.is_need() || tie.is_ban();
+        let [own_role, other_role] = [dependent, provider]
+            .map(|end| Some(role(end.how)).filter(|_| self.promotes_each_copy(end.unit)));
+        let is_against = matches!(bond, Bond::Colocation { score: ..0, .. });
+        if own_role == Some(Role::Unpromoted) || (own_role == Some(Role::Promoted) && is_against) {
+            return self.refuse_replicas(dependent.unit, at);
+        } else if other_role == Some(Role::Unpromoted) && tie.is_need() {
+            let why = format!("it needs a replica of {}, which has none", self.name_at(provider));
+            return self.take_down_at(dependent, Down::as_configured(why));
+        }
         let is_later = dependent.unit == provider.unit && dependent.member < provider.member;
         let why = match bond {
             Bond::Order { .. } if is_later && dependent.member.is_some() => {

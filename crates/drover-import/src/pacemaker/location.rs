@@ -75,6 +75,9 @@ impl<'a> Cib<'a> {
     ) {
         let is_promotion = role(end.how) == Role::Promoted;
         if is_promotion && !self.is_primary(end) {
+            if given < 0 && self.promotes_each_copy(end.unit) {
+                self.refuse_replicas(end.unit, at);
+            }
             return;
         }
         let total = &mut self.units[end.unit].scores[usize::from(is_promotion)][node];
@@ -126,6 +129,11 @@ impl<'a> Cib<'a> {
         scores: &mut [Scores],
     ) {
         if role(end.how) == Role::Promoted && !self.is_primary(end) {
+            if rule.attribute("score").is_none_or(|given| score(given) < 0)
+                && self.promotes_each_copy(end.unit)
+            {
+                self.refuse_replicas(end.unit, at);
+            }
             return;
         } else if id(at).starts_with("drbd-fence-by-handler") {
             let text = "DRBD has an outdated peer, and its ban would stay; let it catch up, and import again";

@@ -127,6 +127,16 @@ impl Member<'_> {
     pub fn is_promotable(&self) -> bool {
         self.resource["role"] == "promotable"
     }
+
+    /// Whether its `target-role` keeps it from being promoted.
+    fn is_held(&self) -> bool {
+        self.meta.get("target-role").map(role) == Some(Role::Unpromoted)
+    }
+
+    fn promote_each_copy(&mut self) {
+        self.resource["role"] = Json::Null;
+        self.resource["ocf"]["promote"] = json!(true);
+    }
 }
 
 impl<'a> Cib<'a> {
@@ -252,11 +262,20 @@ impl<'a> Cib<'a> {
             self.note(element, format!("{name} has no OCF agent to promote, and is only cloned"));
             shape = Shape::Clone;
         }
+        let meta = own.over(&self.members[start].meta);
+        if shape == Shape::Promotable && self.are_all_primaries(&meta, members.clone()) {
+            shape = Shape::Clone;
+            for member in
+                self.members[members.clone()].iter_mut().filter(|member| member.is_promotable())
+            {
+                member.promote_each_copy();
+            }
+        }
         self.units.push(Unit {
             element,
             name,
             shape,
-            meta: own.over(&self.members[start].meta),
+            meta,
             members,
             is_chain,
             home: unit,
@@ -270,16 +289,37 @@ impl<'a> Cib<'a> {
         self.limit_primaries(unit);
     }
 
+    /// Whether a promotable clone promotes all of its copies, and needs no notifications.
+    fn are_all_primaries(&self, meta: &Pairs<'a>, members: Range<usize>) -> bool {
+        let copies = meta.number(&["clone-max"]).unwrap_or(self.nodes.len());
+        copies > 1
+            && meta.number(&["promoted-max", "master-max"]) >= Some(copies)
+            && !["notify", "globally-unique"].iter().any(|name| meta.is(name, false))
+            && !self.members[members].iter().any(Member::is_held)
+    }
+
+    /// Whether the unit is such a clone.
+    pub(super) fn promotes_each_copy(&self, unit: usize) -> bool {
+        self.members_of(unit).iter().any(|member| member.resource["ocf"]["promote"] == true)
+    }
+
+    /// Takes down such a clone, as a constraint would leave one of its copies unpromoted.
+    pub(super) fn refuse_replicas(&mut self, unit: usize, at: Element<'a>) {
+        let why =
+            format!("`{}` may keep a copy from being promoted, and Drover promotes all", id(at));
+        self.take_down(self.units[unit].members.clone(), &Down::withheld(at, why));
+    }
+
     fn limit_primaries(&mut self, index: usize) {
-        let is_held =
-            |member: &Member| member.meta.get("target-role").map(role) == Some(Role::Unpromoted);
-        let is_held = self.members_of(index).iter().any(is_held);
+        let is_held = self.members_of(index).iter().any(Member::is_held);
         let unit = &mut self.units[index];
         let most = unit.meta.number(&["promoted-max", "master-max"]).unwrap_or(1);
         if unit.shape != Shape::Promotable || most == 0 || is_held {
             unit.primary.take_down(Down::as_configured("it is set to have no primary"));
         } else if most > 1 && unit.meta.number(&["clone-max"]) != Some(1) {
-            let why = format!("it has {most} primaries, and a service in Drover has one");
+            let why = format!(
+                "it has {most} primaries, and Drover promotes one copy, or all without notifications"
+            );
             let (members, down) = (unit.members.clone(), Down::withheld(unit.element, why));
             self.take_down(members, &down);
         }

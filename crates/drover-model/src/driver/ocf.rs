@@ -29,6 +29,9 @@ pub struct Ocf {
     /// A move uses the agent's `migrate_to` and `migrate_from`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub migrate: bool,
+    /// Every copy is promoted, as soon as the agent gives it a score of 0 or more. Until then it is starting.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub promote: bool,
 }
 
 impl Ocf {

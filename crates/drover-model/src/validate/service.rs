@@ -276,6 +276,16 @@ fn check_part(service: &Service, resource: &Resource, at: At, report: &mut Repor
         _ if resource.standby && resource.shared => {
             ("shared", "each host has a standby resource of its own", "remove one of the keys")
         }
+        _ if resource.promotes_each_copy()
+            && (!matches!(service.topology, Topology::Span | Topology::Flex)
+                || service.per_host() > 1) =>
+        {
+            (
+                "ocf",
+                "`promote` is for a span or flex service with one copy on a host",
+                "for a single primary, write `topology: promotable` and `role: promotable` instead",
+            )
+        }
         _ if resource.migrates()
             && (service.topology != Topology::Failover || resource.standby) =>
         {

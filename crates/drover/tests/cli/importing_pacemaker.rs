@@ -168,7 +168,9 @@ fn what_drover_cannot_follow_is_disabled_with_all_that_needs_it() {
     let hidden = holding("first", &set("instance_attributes", "passwd=lrm://"));
     let odd = r#"<primitive id="first" class="ocf" type="../x"/>"#.to_owned();
     let inside = dummy("first", "container=vm");
-    for first in [bundle, nagios, hidden, odd, inside, promotable("first", "promoted-max=3")] {
+    let [some, notified] =
+        ["promoted-max=2", "promoted-max=3 notify=true"].map(|meta| promotable("first", meta));
+    for first in [bundle, nagios, hidden, odd, inside, some, notified] {
         let constraints = order("first", "then") + &with("rival", "first", r#"score="-INFINITY""#);
         let imported = Cib::new(first.clone() + &dummies("then rival free"), constraints).import();
         assert_eq!(imported.running(), "free", "{first}");
@@ -176,6 +178,30 @@ fn what_drover_cannot_follow_is_disabled_with_all_that_needs_it() {
     }
     let circle = Cib::new(dummies("a b c"), order("a", "b") + &order("b", "a")).import();
     assert_eq!(circle.running(), "c");
+}
+
+#[test]
+fn a_clone_of_primaries_runs_unless_a_copy_could_stay_a_replica() {
+    let cib = |constraints: &str| {
+        Cib::new(promotable("db", "promoted-max=3") + &dummies("ip"), constraints.into()).import()
+    };
+    let follows = with("ip", "db", BESIDE_PRIMARY);
+    let imported = cib(&follows);
+    let db = imported.spec("db");
+    assert_eq!(
+        (&db["topology"], &db["resources"][0]["ocf"]["promote"]),
+        (&json!("span"), &json!(true))
+    );
+    assert_eq!(imported.spec("ip")["placement"]["requires"], json!(["db"]));
+    assert_eq!((&*imported.running(), imported.serious().len()), ("db-copy ip", 0));
+
+    let on_h2 = r#"<rsc_location id="l" rsc="db" role="Promoted" node="h2" score="-INFINITY"/>"#;
+    assert_eq!(cib(&(follows + on_h2)).running(), "");
+    assert_eq!(cib(&with("db", "ip", r#"score="-100" rsc-role="Promoted""#)).running(), "ip");
+    assert_eq!(
+        cib(&with("ip", "db", r#"score="INFINITY" with-rsc-role="Unpromoted""#)).running(),
+        "db-copy"
+    );
 }
 
 #[test]

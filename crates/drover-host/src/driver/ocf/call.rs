@@ -82,6 +82,7 @@ pub fn call(
     }
     let setup = match action {
         "start" | "migrate_from" => context.leader_setup(),
+        "promote" if spec.promote => context.limited_setup(),
         _ => context.setup(),
     }?;
     let lifeline = Lifeline::attach(context, &mut command)?;

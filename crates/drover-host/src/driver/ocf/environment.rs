@@ -76,6 +76,9 @@ pub fn command(spec: &Ocf, context: Context, interval: Duration) -> Result<Comma
     } else if let Some(clones) = task.around.clones {
         describe_clone(task, clones, &mut meta);
         meta("notify", "false");
+        if spec.promote {
+            describe_primaries(clones.count, &mut meta);
+        }
     }
     Ok(command)
 }
@@ -94,11 +97,16 @@ fn describe_clone(task: &Task, clones: Clones, meta: &mut impl FnMut(&str, &str)
     meta("globally_unique", &(clones.per_host > 1).to_string());
 }
 
-fn describe_promotion(context: Context, meta: &mut impl FnMut(&str, &str)) {
-    for one in ["master_max", "master_node_max", "promoted_max", "promoted_node_max"] {
-        meta(one, "1");
+fn describe_primaries(count: u32, meta: &mut impl FnMut(&str, &str)) {
+    for word in ["master", "promoted"] {
+        meta(&format!("{word}_max"), &count.to_string());
+        meta(&format!("{word}_node_max"), "1");
     }
     meta("promotable", "true");
+}
+
+fn describe_promotion(context: Context, meta: &mut impl FnMut(&str, &str)) {
+    describe_primaries(1, meta);
     meta("notify", "true");
     if context.task.action == Action::Check {
         // The stock agents that act on it, `sg_persist` and `mpathpersist`, know only the old words.

@@ -7,6 +7,7 @@
 
 mod call;
 mod environment;
+mod primaries;
 mod promotion;
 pub mod shims;
 
@@ -31,10 +32,13 @@ const FOUND_RUNNING: &str = "found-running";
 
 impl Driver for Ocf {
     fn start(&self, context: Context) -> Result<(), Failure> {
-        begin(self, context, "start")
+        if self.promote { primaries::start(self, context) } else { begin(self, context, "start") }
     }
 
     fn stop(&self, context: Context) -> Result<(), Failure> {
+        if self.promote {
+            primaries::demote(self, context);
+        }
         let mut answer = call(self, context, "stop", Duration::ZERO)?;
         if matches!(answer.code, Some(PROMOTED | FAILED_PROMOTED)) && is_promotable(context) {
             // Some agents stop only a replica.
@@ -108,6 +112,8 @@ impl Driver for Ocf {
             Ok(Presence::Running)
         } else if is_promotable(context) {
             promotion::judge(self, context, answer)
+        } else if self.promote {
+            primaries::judge(self, answer)
         } else {
             answer.presence()
         }
