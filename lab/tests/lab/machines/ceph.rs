@@ -118,7 +118,8 @@ auth_allow_insecure_global_id_reclaim = false' >/etc/ceph/ceph.conf
     }
     for daemon in ["mon.h1", "mgr.h1", "osd.0", "osd.1"] {
         host.run(&format!(
-            "cephadm --image localhost/ceph:v20 adopt --style legacy --skip-pull --force-start --name {daemon}"
+            "cephadm --image localhost/ceph:v20 --no-container-init \
+             adopt --style legacy --skip-pull --force-start --name {daemon}"
         ));
     }
     write_object(host);
