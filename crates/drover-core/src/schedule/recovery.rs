@@ -230,6 +230,11 @@ fn one_round(
 ) -> Result<Moves, Error> {
     let mut wants = wants.clone();
     let mut pinned = pinned.clone();
+    // A member that has found no host is tried again, or the rest of its group would go without it.
+    pinned.retain(|slot| {
+        allocations.spec_index.services[slot.service].colocation_group.is_none()
+            || allocations.host_of(*slot).is_some()
+    });
     loop {
         let attempt = |mut asked: Wants| {
             asked.retain(|slot, _| !pinned.contains(slot));

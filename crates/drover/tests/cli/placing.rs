@@ -225,6 +225,17 @@ fn a_partial_placement_goes_by_priority() {
 }
 
 #[test]
+fn a_partial_placement_takes_a_together_group_whole_or_not_at_all() {
+    let specs = "- {kind: Group, name: pair, rule: together, level: host, members: [app, disk]}
+- {kind: Service, name: disk, placement: {hosts: [a2, a1]}}
+- {kind: Service, name: cache, placement: {hosts: [a2, a1], avoids: [disk]}}
+- {kind: Service, name: app, placement: {requires: [cache]}}";
+    assert_eq!(ask(3, "place --partial", specs)["stopped"], json!(["app", "disk"]));
+    let answer = ask(0, "place --partial", &specs.replace("avoids", "dislikes"));
+    assert_eq!(answer["assignments"]["app"], answer["assignments"]["disk"]);
+}
+
+#[test]
 fn the_example_fleet_is_checked_counted_and_rebalanced() {
     let site = Site::new();
     let host = site.host("none");
