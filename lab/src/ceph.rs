@@ -94,6 +94,20 @@ rgw_thread_pool_size = 16
         parse(&self.admin.run(&format!("ceph --format=json {command}")))
     }
 
+    /// Ceph 20 says so in words, whatever format is asked for.
+    pub fn has_no_upgrade(&self) -> bool {
+        let said = self.admin.try_run("timeout 20 ceph orch upgrade status").stdout;
+        parse(&said)["in_progress"] == false || said.contains("no upgrades in progress")
+    }
+
+    #[track_caller]
+    pub fn wait_for_upgrade(&self) {
+        wait_within(DEADLINE, "the end of the upgrade", || {
+            sleep(Duration::from_secs(2));
+            self.has_no_upgrade().then_some(())
+        })
+    }
+
     /// Asks until the answer is right. `ceph` costs too much to run without a rest.
     #[track_caller]
     pub fn until(&self, command: &str, is_right: impl Fn(&Json) -> bool) -> Json {

@@ -143,6 +143,8 @@ class Removal:
 
 
 class Module(mgr_module.MgrModule, orch.Orchestrator):
+    # Under Python 3.14, the mgr files a crash report for each module that lacks this.
+    NOTIFY_TYPES: list[str] = []
     # Where Ceph has this class, it loads no module that lacks a register of commands.
     if hasattr(mgr_module, "CLICommandBase"):
         CLICommand = mgr_module.CLICommandBase.make_registry_subtype("DroverCLICommand")

@@ -20,8 +20,9 @@ impl ServiceBuilder<'_> {
         let login = format!(r#"ceph_conf = "{ceph_config}"; UserId = "{user}";"#);
         // `ceph nfs export` keeps its exports behind this object.
         let exports = format!("rados://.nfs/{namespace}/conf-{service}");
+        // Ganesha 6 exits unless it may do without CAP_SYS_RESOURCE, which a container lacks.
         let text = format!(
-            "NFS_CORE_PARAM {{ Protocols = 4; Enable_NLM = false; Enable_RQUOTA = false; Enable_UDP = false; NFS_Port = {};{bind} }}\n\
+            "NFS_CORE_PARAM {{ Protocols = 4; Enable_NLM = false; Enable_RQUOTA = false; Enable_UDP = false; Allow_Set_Io_Flusher_Fail = true; NFS_Port = {};{bind} }}\n\
              NFSv4 {{ RecoveryBackend = rados_cluster; Minor_Versions = 1, 2; Delegations = false; }}\n\
              NFS_KRB5 {{ Active_krb5 = false; }}\n\
              RADOS_KV {{ {login} pool = \".nfs\"; namespace = \"{namespace}\"; nodeid = \"{service}.{}\"; }}\n\

@@ -197,7 +197,7 @@ lab_test!(services_daemons_and_upgrades_are_driven, 3, |lab| {
     orch.run("upgrade resume");
     ceph.until("orch upgrade status", |value| value["services_complete"][0] == "mgr");
     orch.run("upgrade stop");
-    assert_eq!(ceph.ask("orch upgrade status")["in_progress"], false);
+    assert!(ceph.has_no_upgrade());
     let images = ["mgr.h1", "osd.2"].map(|text| orch.daemon(text)["container_image_name"].clone());
     assert_eq!(images, [&*prefix, "/usr"]);
     ceph.wait_until_healthy();

@@ -131,7 +131,7 @@ fn upgrade(lab: &Lab, ceph: &Ceph) {
     assert!(paused["message"].to_string().contains("OSDMAP_FLAGS"), "{paused}");
     ceph.admin.run("ceph osd unset noscrub; ceph orch upgrade resume");
     ceph.until("fs get home", |value| value["mdsmap"]["max_mds"] == 1);
-    ceph.until("orch upgrade status", |value| value["in_progress"] == false);
+    ceph.wait_for_upgrade();
 
     let jobs: Json = serde_json::from_str(&ceph.admin.run("drover job ls --json")).unwrap();
     let subjects = items(&jobs).filter_map(|value| {
@@ -155,6 +155,10 @@ lab_test!(every_object_outlasts_a_new_disk_maintenance_a_power_cut_and_an_upgrad
         .replace("size: \"4G\"", "size: 4G\n  db_devices: {size: 3G}")
         .replace("count: 1", "count: 3");
     let ceph = with_s3(lab, &(specs + "---\nservice_type: crash"));
+    // The mgr of sid files a crash report for most of Ceph's own modules, each time it starts.
+    if ceph.admin.run("ceph --version").contains("version 20.") {
+        ceph.admin.run("ceph health mute RECENT_MGR_MODULE_CRASH --sticky");
+    }
     ceph.admin.run("ceph fs volume create home --placement 3; ceph fs set home max_mds 2");
     ceph.until("fs get home", |value| count(&value["mdsmap"]["in"]) == 2);
     ceph.wait_until_healthy();
@@ -196,4 +200,6 @@ lab_test!(every_object_outlasts_a_new_disk_maintenance_a_power_cut_and_an_upgrad
         cut -c 67- ../rados.sums | xargs -P 4 -I % {RADOS} get % %
         sha256sum --quiet --check ../rados.sums ../s3.sums"
     ));
+    let crashes = ceph.ask("crash ls");
+    assert!(items(&crashes).all(|crash| crash["mgr_module"] != "drover"), "{crashes}");
 });
