@@ -25,6 +25,9 @@ pub struct Placement {
     /// A rule on a host's attributes, labels, location and name (`host`), such as `pingd > 0 and not spare`. It starts only where that holds, and moves when it no longer does.
     #[serde(rename = "where", skip_serializing_if = "Option::is_none")]
     pub rule: Option<HostRule>,
+    /// Like `where`, but it binds only the primary of a promotable service. The replicas run on.
+    #[serde(rename = "primary_where", skip_serializing_if = "Option::is_none")]
+    pub primary_rule: Option<HostRule>,
     /// What a host's name must match, such as `db-*` or `node[1-4]`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pattern: Option<String>,

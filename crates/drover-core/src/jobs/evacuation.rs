@@ -132,7 +132,9 @@ impl Evacuation {
 fn affected<'a>(context: &ServiceContext<'a>) -> Vec<(&'a InstanceId, &'a Grant)> {
     let snapshot = context.snapshot;
     let state = snapshot.state;
-    let has_rule = context.spec.is_some_and(|spec| spec.placement.rule.is_some());
+    let has_rule = context
+        .spec
+        .is_some_and(|spec| spec.placement.rule.is_some() || spec.placement.primary_rule.is_some());
     if !context.wanted || (state.unusual_hosts().next().is_none() && !has_rule) {
         return Vec::new();
     }

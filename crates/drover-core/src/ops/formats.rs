@@ -72,6 +72,7 @@ fn is_new_service(service: &Service) -> bool {
         || service.strict
         || service.machine.as_ref().is_some_and(|machine| machine.id.is_some())
         || service.placement.rule.is_some()
+        || service.placement.primary_rule.is_some()
         || !service.maintenance_windows.is_empty()
         || service.every_resource().any(|(.., resource)| is_new_resource(resource))
 }
@@ -79,6 +80,7 @@ fn is_new_service(service: &Service) -> bool {
 fn is_new_resource(resource: &Resource) -> bool {
     resource.reports_position()
         || resource.check.is_https()
+        || matches!(&resource.driver, Driver::Ocf(ocf) if ocf.promote)
         || matches!(&resource.driver, Driver::Task(task) if task.time_zone.is_some())
         || resource.files.iter().any(|file| file.validate.is_some() || file.is_template())
 }

@@ -88,6 +88,10 @@ impl Target<'_> {
             }
             Some(host) => host,
         };
+        if let Some(unmet) = self.snapshot.refusal_as_primary(service, host) {
+            return Err(refused(format!("{service} cannot be promoted on {host}: {unmet}"))
+                .help(format!("change placement.primary_where, or those values on {host}")));
+        }
         let has_replica = self
             .snapshot
             .state

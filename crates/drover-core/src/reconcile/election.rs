@@ -92,7 +92,11 @@ pub fn elect(context: &ServiceContext<'_>, instance: &Instance, spec: &Service) 
             && (asked == Some(ballot.host) || primary::may_succeed(context, spec, ballot.host))
     };
     let rank = |host| spec.placement.hosts.iter().position(|other| other == host);
-    let winner = ballots.iter().filter(is_complete).filter(is_eligible).min_by_key(|ballot| {
+    let candidates = || ballots.iter().filter(is_complete).filter(is_eligible);
+    let meets_rule = |ballot: &&Ballot<'_>| {
+        context.snapshot.refusal_as_primary(context.name, ballot.host).is_none()
+    };
+    let winner = candidates().filter(meets_rule).min_by_key(|ballot| {
         let position = std::cmp::Reverse(ballot.position);
         (asked != Some(ballot.host), position, !ballot.was_following, rank(ballot.host))
     });
@@ -105,7 +109,10 @@ pub fn elect(context: &ServiceContext<'_>, instance: &Instance, spec: &Service) 
     match winner {
         Some(winner) if !coming.iter().any(is_worth_waiting_for) => promote(winner.host),
         _ if !coming.is_empty() => wait(reason_to_wait(&ballots, coming[0])),
-        _ => wait(deadlock(context, &ballots)),
+        _ => wait(
+            primary::barred_by_rule(context, candidates().map(|ballot| ballot.host))
+                .unwrap_or_else(|| deadlock(context, &ballots)),
+        ),
     }
 }
 

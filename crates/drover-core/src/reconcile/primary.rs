@@ -44,6 +44,9 @@ pub fn unfitness(context: &ServiceContext<'_>, spec: &Service, host: &HostName) 
     Some(match context.snapshot.score(spec, host) {
         _ if let Some(why) = unsoundness(context, host) => why,
         _ if replication.forced.as_ref() == Some(host) => return None,
+        _ if let Some(unmet) = context.snapshot.refusal_as_primary(context.name, host) => {
+            unmet.to_string()
+        }
         _ if has_lost_its_history(context) => {
             "it may be stale, as the cluster was restored from an earlier state".into()
         }
@@ -55,6 +58,17 @@ pub fn unfitness(context: &ServiceContext<'_>, spec: &Service, host: &HostName) 
         None if spec.placement.never_primary.contains(host) => "it is in `never_primary`".into(),
         None if spec.positioned_resource().is_some() => "it has no data yet".into(),
         None => "its agent has given it no score".into(),
+    })
+}
+
+/// Names the first of these candidates that fails the service's `primary_where`.
+pub fn barred_by_rule<'a>(
+    context: &ServiceContext<'_>,
+    mut candidates: impl Iterator<Item = &'a HostName>,
+) -> Option<Reason> {
+    candidates.find_map(|host| {
+        let unmet = context.snapshot.refusal_as_primary(context.name, host)?;
+        Some(Reason::NoHost(format!("{host} cannot be its primary: {unmet}")))
     })
 }
 
@@ -178,9 +192,12 @@ pub fn promote(
             is_promising(host)
                 && !context.service_state.host_failures.contains_key(host)
                 && !spec.placement.dr_hosts.contains(host)
+                && context.snapshot.refusal_as_primary(context.name, host).is_none()
         };
         (is_coming(reason) || reason.serves()) && host.filter(is_current).is_some_and(is_open)
     };
+    let hosts = state.grants_of(context.name).map(|(_, grant)| &grant.host);
+    let candidates = hosts.filter(is_current).filter(|host| unsoundness(context, host).is_none());
     match chosen {
         _ if !context.wanted => wait(decide::stopped(context, spec)),
         _ if !state.may_act_on(id, None) => wait(Reason::Frozen),
@@ -210,6 +227,7 @@ pub fn promote(
             decided(Act::Grant(host.clone()), Reason::Provisioning(Action::Promote, host.clone()))
         }
         None if replicas.iter().any(in_line) => wait(Reason::AwaitsScore),
+        None if let Some(reason) = barred_by_rule(context, candidates) => wait(reason),
         None if replication.current.is_empty()
             && !replicas.iter().any(|(_, reason)| reason.serves())
             && let Some((_, reason)) = replicas.first() =>
@@ -276,6 +294,11 @@ pub fn end_primary(
         .filter(|next| *next != host && unfitness(context, spec, next).is_none())
     {
         Some(next) => Some(stop(host, format!("it is switching over to {next}"))),
+        None if spec.strict
+            && let Some(unmet) = snapshot.refusal_as_primary(context.name, host) =>
+        {
+            Some(stop(host, unmet))
+        }
         None if grant.is_to_restart() => Some(stop(host, "its resources have changed")),
         None if is_exhausted && successor(context, spec, Some(host)).is_some() => {
             Some(stop(host, "a resource is out of restarts"))

@@ -159,7 +159,8 @@ pub fn kept_off(context: &ServiceContext<'_>, host: &HostName) -> Reason {
         None if context.snapshot.host_state(host) == HostState::Up
             && !context.snapshot.state.is_leaving(host) =>
         {
-            match context.snapshot.state.allocations.describe_drawback(context.name, host) {
+            match context.spec.and_then(|spec| context.snapshot.feasibility(spec).broken_rule(host))
+            {
                 Some(unmet @ Refusal::Unmet { .. }) => Reason::NoHost(format!("{host}: {unmet}")),
                 _ => Reason::Frozen,
             }

@@ -14,7 +14,7 @@ use super::feasibility::Refusal;
 /// Why a service would rather not be on a host. Less is better, and the default is no reason.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Drawback {
-    /// The host does not meet the service's `where`.
+    /// The host does not meet the service's `where`, or its `primary_where`.
     pub breaks_rule: bool,
     pub sickness: usize,
 }
@@ -34,7 +34,8 @@ impl Allocations {
 
     pub(crate) fn drawback(&self, service: usize, host: u32) -> Drawback {
         Drawback {
-            breaks_rule: self.broken_rule(service, host).is_some(),
+            breaks_rule: self.broken_rule(service, host).is_some()
+                || self.broken_primary_rule(service, host).is_some(),
             sickness: self.sickness(host),
         }
     }
@@ -44,8 +45,9 @@ impl Allocations {
         service: &ServiceName,
         host: &HostName,
     ) -> Option<Refusal> {
-        let host = self.spec_index.host(host)?;
-        self.refusal_by_rule(self.spec_index.service(service)?, host)
+        let (service, host) = self.spec_index.service(service).zip(self.spec_index.host(host))?;
+        self.refusal_by_rule(service, host)
+            .or_else(|| self.refusal_as_primary(service, host))
             .or_else(|| self.complaint(host))
     }
 
@@ -75,11 +77,18 @@ impl Allocations {
     }
 
     pub(super) fn refusal_by_rule(&self, service: usize, host: u32) -> Option<Refusal> {
-        let rule = self.broken_rule(service, host)?;
+        Some(self.unmet(self.broken_rule(service, host)?, host))
+    }
+
+    pub(crate) fn refusal_as_primary(&self, service: usize, host: u32) -> Option<Refusal> {
+        Some(self.unmet(self.broken_primary_rule(service, host)?, host))
+    }
+
+    fn unmet(&self, rule: &HostRule, host: u32) -> Refusal {
         let values = BTreeSet::from_iter(rule.names()).into_iter().map(|name| {
             printable(&format!("{name} is {}", self.value(host, name).unwrap_or("not set")))
         });
-        Some(Refusal::Unmet { rule: rule.clone(), values: listed(values) })
+        Refusal::Unmet { rule: rule.clone(), values: listed(values) }
     }
 
     /// Whether the service may not even stay on the host, as it is strict about its `where`.
@@ -89,6 +98,11 @@ impl Allocations {
 
     fn broken_rule(&self, service: usize, host: u32) -> Option<&HostRule> {
         let rule = self.spec_index.services[service].rule.as_ref()?;
+        (!rule.holds(&|name| self.value(host, name))).then_some(rule)
+    }
+
+    fn broken_primary_rule(&self, service: usize, host: u32) -> Option<&HostRule> {
+        let rule = self.spec_index.services[service].primary_rule.as_ref()?;
         (!rule.holds(&|name| self.value(host, name))).then_some(rule)
     }
 

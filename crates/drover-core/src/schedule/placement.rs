@@ -327,8 +327,9 @@ fn primary(allocations: &Allocations, service: usize) -> Option<usize> {
         |host| scores.map_or(Some(0), |map| map.get(host).copied()).filter(|score| *score >= 0);
     let hosts = allocations
         .instances(service)
-        .map(|(_, host)| allocations.spec_index.host_name(host))
-        .enumerate();
+        .enumerate()
+        .filter(|(_, (_, host))| allocations.refusal_as_primary(service, *host).is_none())
+        .map(|(index, (_, host))| (index, allocations.spec_index.host_name(host)));
     let allowed = hosts.filter(|entry| !spec.placement.never_primary.contains(entry.1));
     allowed.filter_map(|(index, host)| Some((-score(host)?, index))).min().map(|entry| entry.1)
 }

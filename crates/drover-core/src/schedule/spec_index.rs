@@ -89,6 +89,7 @@ pub struct ServiceInfo {
     pub needs_asking: bool,
     /// The service's `where`.
     pub rule: Option<drover_model::HostRule>,
+    pub primary_rule: Option<drover_model::HostRule>,
     /// The service is not `orchestrate: ha`, or is promotable and so has data on each replica.
     pub stays_put: bool,
     pub pool: usize,
@@ -363,6 +364,7 @@ impl SpecIndex {
             is_machine: spec.machine.is_some(),
             stays_put: spec.orchestrate != Orchestrate::Ha || spec.topology == Topology::Promotable,
             rule: spec.placement.rule.clone(),
+            primary_rule: spec.placement.primary_rule.clone(),
             needs_asking: !spec.placement.dr_hosts.is_empty()
                 || spec.orchestrate == Orchestrate::Start,
             pool,

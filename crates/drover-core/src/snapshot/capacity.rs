@@ -4,7 +4,7 @@ use drover_model::{Fault, HostName, HostState, InstanceId, Part, Scope, Service,
 
 use super::Snapshot;
 use crate::protocol::Grant;
-use crate::schedule::{Allocations, Drawback, Excluding, Feasibility, Live, Reindexed};
+use crate::schedule::{Allocations, Drawback, Excluding, Feasibility, Live, Refusal, Reindexed};
 
 impl Live for Snapshot<'_> {
     fn current_state(self, host: &HostName) -> Option<HostState> {
@@ -39,6 +39,13 @@ impl<'a> Snapshot<'a> {
         let allocations = &self.state.allocations;
         let place = allocations.spec_index.service(service).zip(allocations.spec_index.host(host));
         place.map(|(service, host)| allocations.drawback(service, host)).unwrap_or_default()
+    }
+
+    /// How the host fails the service's `primary_where`, if it does.
+    pub fn refusal_as_primary(self, service: &ServiceName, host: &HostName) -> Option<Refusal> {
+        let allocations = &self.state.allocations;
+        let spec_index = &allocations.spec_index;
+        allocations.refusal_as_primary(spec_index.service(service)?, spec_index.host(host)?)
     }
 
     /// Whether the specs let the instance stay assigned to this host.

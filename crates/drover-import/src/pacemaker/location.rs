@@ -174,6 +174,9 @@ impl<'a> Cib<'a> {
         let admits = !self.options.is("symmetric-cluster", true) && !self.is_primary(end);
         let members = self.members_at(end);
         match self.xml.translate(rule, 0) {
+            Some(text) if is_ban && self.is_primary(end) => {
+                self.units[end.unit].primary_conditions.push(format!("not ({text})"))
+            }
             Some(text) if is_ban => self.units[end.unit].conditions.push(format!("not ({text})")),
             Some(text) if admits => {
                 scores[members]
@@ -182,7 +185,7 @@ impl<'a> Cib<'a> {
             }
             None if is_ban => {
                 let why = format!("its rule `{}` cannot be written as a `where`", id(rule));
-                return self.take_down(members, &Down::withheld(rule, why));
+                return self.take_down_at(end, Down::withheld(rule, why));
             }
             _ => {
                 let text = format!(
@@ -191,12 +194,6 @@ impl<'a> Cib<'a> {
                 );
                 return self.rank(Rank::Minor, rule, text);
             }
-        }
-        if self.is_primary(end) {
-            self.note(
-                rule,
-                format!("the rule `{}` binds every copy, and not only the primary", id(rule)),
-            );
         }
         self.units[end.unit].ruled_attributes.extend(attributes_in(rule));
     }
@@ -237,12 +234,23 @@ impl<'a> Cib<'a> {
         }
     }
 
-    /// The `where` of a service, from the rules of its parts that run.
-    pub(super) fn where_of(&self, home: usize) -> Result<Option<HostRule>, String> {
+    /// The `where` and the `primary_where` of a service, from the rules of its parts that run.
+    pub(super) fn rules_of(&self, home: usize) -> Result<[Option<HostRule>; 2], String> {
         let parts =
             self.units[home].parts.iter().filter(|part| **part == home || self.runs(**part));
-        let conditions = parts.flat_map(|part| &self.units[*part].conditions).map(String::as_str);
-        let conditions = Vec::from_iter(conditions.collect::<BTreeSet<_>>());
-        (!conditions.is_empty()).then(|| conditions.join(" and ").parse()).transpose()
+        let (mut of_all, mut of_primary) = (BTreeSet::new(), BTreeSet::new());
+        for &part in parts {
+            let unit = &self.units[part];
+            let follows_primary = self.is_on_primary(End { unit: part, member: None, how: "" });
+            let own = if follows_primary { &mut of_primary } else { &mut of_all };
+            own.extend(unit.conditions.iter().map(String::as_str));
+            of_primary.extend(unit.primary_conditions.iter().map(String::as_str));
+        }
+        let joined = |conditions: BTreeSet<&str>| {
+            (!conditions.is_empty())
+                .then(|| Vec::from_iter(conditions).join(" and ").parse())
+                .transpose()
+        };
+        Ok([joined(of_all)?, joined(of_primary)?])
     }
 }

@@ -271,7 +271,7 @@ impl<'a> Cib<'a> {
         let (element, members) = (unit.element, unit.members.clone());
         if unit.home != home || self.nodes.is_empty() || !self.runs(home) {
             return;
-        } else if let Err(why) = self.where_of(home) {
+        } else if let Err(why) = self.rules_of(home) {
             return self.take_down(members, &Down::withheld(element, why));
         } else if self.nodes_of(home).is_empty() {
             return self.take_down(

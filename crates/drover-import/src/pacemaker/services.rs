@@ -193,12 +193,14 @@ impl<'a> Cib<'a> {
             };
             lists.entry(key).or_default().insert(name);
         }
-        let rule = self.where_of(home).ok().flatten();
+        let [rule, primary_rule] = self.rules_of(home).unwrap_or_default();
         let is_bound = rule.is_some()
+            || primary_rule.is_some()
             || parents.values().any(|(_, outlives)| !outlives)
             || ["requires", "avoids"].iter().any(|key| lists.contains_key(key));
         service["strict"] = json!(is_bound && !self.is_unmanaged(home));
         service["placement"]["where"] = json!(rule);
+        service["placement"]["primary_where"] = json!(primary_rule);
         lists.into_iter().for_each(|(key, names)| service["placement"][key] = json!(names));
         let after = parents.iter().map(|(name, (is_local, _))| {
             format!("{name}{}", if *is_local { "@localhost" } else { "" })

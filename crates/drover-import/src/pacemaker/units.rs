@@ -96,8 +96,9 @@ pub struct Unit<'a> {
     pub primary: Reach<'a>,
     /// By node, for running there and for being promoted there.
     pub scores: [Vec<i64>; 2],
-    /// The parts of its `where`, and the attributes that those read.
+    /// The parts of its `where` and of its `primary_where`, and the attributes that those read.
     pub conditions: Vec<String>,
+    pub primary_conditions: Vec<String>,
     pub ruled_attributes: BTreeSet<&'a str>,
     /// The services that stand for its tickets, each with whether it runs on without that.
     pub tickets: Vec<(String, bool)>,
@@ -283,6 +284,7 @@ impl<'a> Cib<'a> {
             primary: Reach { nodes: self.all_nodes(), down: None },
             scores: [(); 2].map(|()| vec![0; self.nodes.len()]),
             conditions: Vec::new(),
+            primary_conditions: Vec::new(),
             ruled_attributes: BTreeSet::new(),
             tickets: Vec::new(),
         });

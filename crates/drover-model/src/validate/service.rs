@@ -71,7 +71,7 @@ fn check_rollout(Service { rollout, ok_to_stop, .. }: &Service, report: &mut Rep
 fn check_topology(service: &Service, report: &mut Report) {
     use Topology::{Failover, Flex, Promotable};
     let placement = TOP.then(&"placement");
-    let keys: [(bool, At, &str, &[Topology]); 6] = [
+    let keys: [(bool, At, &str, &[Topology]); 7] = [
         (
             service.replicas.is_some(),
             TOP.then(&"replicas"),
@@ -89,6 +89,12 @@ fn check_topology(service: &Service, report: &mut Report) {
             placement.then(&"dr_hosts"),
             "dr_hosts",
             &[Failover, Flex, Promotable],
+        ),
+        (
+            service.placement.primary_rule.is_some(),
+            placement.then(&"primary_where"),
+            "primary_where",
+            &[Promotable],
         ),
         (
             service.takeover != Takeover::default(),

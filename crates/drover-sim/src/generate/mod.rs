@@ -16,9 +16,12 @@ mod fleet;
 mod jobs;
 mod life;
 mod mirrors;
+mod primary_rules;
 mod rollouts;
 mod sickness;
 mod strict;
+
+pub(crate) use primary_rules::BARRED;
 
 const FAULTS_END: u64 = 40_000;
 const FAULT_KINDS: u32 = 36;
@@ -163,13 +166,30 @@ pub fn generate(seed: u64) -> Scenario {
     };
     dice.trouble_fencing(&mut scenario);
     // A restore forgets jobs on purpose, and an evacuation is one.
-    if seed % 8 == 6 && scenario.script.iter().all(|step| step.fault != Fault::Restore) {
-        dice.add_sickness(&mut scenario);
+    if scenario.script.iter().all(|step| step.fault != Fault::Restore) {
+        match seed % 8 {
+            6 => dice.add_sickness(&mut scenario),
+            5 | 7 => dice.add_primary_rules(&mut scenario),
+            _ => {}
+        }
     }
     if seed % 4 == 3 {
         strict::tighten(&mut scenario);
     }
     scenario
+}
+
+/// The services of a scenario, in all of their revisions.
+fn every_service(scenario: &mut Scenario) -> impl Iterator<Item = &mut Service> {
+    let applied = scenario.script.iter_mut().flat_map(|step| match &mut step.fault {
+        Fault::Command(Operation::Apply { specs, .. })
+        | Fault::Submit { operation: Operation::Apply { specs, .. }, .. } => &mut specs[..],
+        _ => &mut [],
+    });
+    scenario.specs.iter_mut().chain(applied).filter_map(|spec| match spec {
+        Spec::Service(service) => Some(service),
+        _ => None,
+    })
 }
 
 fn parse<T: serde::de::DeserializeOwned>(value: serde_json::Value) -> T {

@@ -11,6 +11,7 @@ use drover_model::{
 
 use super::{allows, liveness, overlap, replicas, resources};
 use crate::Fault;
+use crate::generate::BARRED;
 use crate::simulation::{Id, Simulation};
 
 fn place_of(host: Id, task: &Task) -> (InstanceId, ResourceName, Option<Id>) {
@@ -248,9 +249,15 @@ pub fn amiss_in_parts(sim: &Simulation<'_>, spec: &Service, wanted: bool) -> Opt
         _ => Default::default(),
     };
     let primaries: Vec<_> = overlap::part_on(sim, name, Part::Primary).collect();
+    let is_barred = |host: Id| {
+        let kept = sim.store.get(&Key::Attributes(sim.machines[host].name().clone()));
+        spec.placement.primary_rule.is_some()
+            && matches!(kept, Some(Record::Attributes(kept)) if kept.attributes.forever.contains_key(BARRED))
+    };
     let may_lead = |host: Id| {
         let own_name = sim.machines[host].name();
-        !spec.placement.dr_hosts.contains(own_name)
+        !is_barred(host)
+            && !spec.placement.dr_hosts.contains(own_name)
             && (service_state.replication.current.is_empty()
                 || service_state.replication.current.contains(own_name))
     };
@@ -289,6 +296,8 @@ pub fn amiss_in_parts(sim: &Simulation<'_>, spec: &Service, wanted: bool) -> Opt
     } else if primaries.len() < usize::from(needs_primary) || primaries.len() > usize::from(wanted)
     {
         Some(format!("{name} has {} primaries", primaries.len()))
+    } else if spec.strict && primaries.iter().any(|host| is_barred(*host)) {
+        Some(format!("{name} is strict, and its primary breaks its rule"))
     } else if let Some(stray) =
         replicas::stray_replica(sim, spec).or_else(|| stale_template(sim, spec))
     {

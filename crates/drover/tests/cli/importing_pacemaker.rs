@@ -276,6 +276,27 @@ fn rules_on_attributes_stay_live_and_those_on_dates_err_on_the_safe_side() {
 }
 
 #[test]
+fn a_rule_of_a_primary_or_of_what_follows_it_spares_the_replicas() {
+    let unreached = r#"<expression attribute="pingd" operation="not_defined"/>"#;
+    let of_primary = ban("db", unreached).replace("<rule ", r#"<rule role="Promoted" "#);
+    for rule in [of_primary, ban("address", unreached)] {
+        let resources = promotable("db", "") + &dummies("address");
+        let cib = Cib::new(resources, rule + &with("address", "db", BESIDE_PRIMARY));
+        let roles = |state: &str| {
+            let imported = Cib { state: passing(state), ..cib.clone() }.import();
+            assert_eq!(
+                imported.spec("db")["placement"],
+                json!({"primary_where": "not (not pingd)"})
+            );
+            assert_eq!(imported.placed["assignments"]["db"], json!(["h1", "h2", "h3"]));
+            imported.placed["roles"]["db"].clone()
+        };
+        assert_eq!(roles("master-db-copy=5 pingd=1"), json!(["replica", "primary", "replica"]));
+        assert_eq!(roles("master-db-copy=5"), json!(["replica", "replica", "replica"]));
+    }
+}
+
+#[test]
 fn a_ticket_is_a_service_that_an_operator_starts() {
     let needs = r#"<rsc_ticket id="t" rsc="web" ticket="east"/>"#;
     let cib = |tickets| Cib { tickets, ..Cib::new(dummies("web"), needs.into()) }.import();
