@@ -10,6 +10,7 @@ data:
     [mysqld]
     bind_address = 0.0.0.0
     binlog_format = ROW
+    wsrep_cluster_address = gcomm://h1,h2,h3
     wsrep_on = ON
     wsrep_provider = /usr/lib/galera/libgalera_smm.so
 ---
@@ -26,7 +27,6 @@ resources:
         wsrep_cluster_address: gcomm://h1,h2,h3
         config: /run/galera/my.cnf
         additional_parameters: --wsrep-node-address={address}
-        enable_creation: "true"
         log: /var/lib/mysql/error.log
     files: [{path: /run/galera/my.cnf, mode: "0644", content: {config: galera/my.cnf}}]
     # A copy that joins must get all of the data within the time for a start.

@@ -36,6 +36,8 @@ lab_test!(every_copy_takes_writes_and_the_newest_founds_the_cluster_again, 3, |l
     let cluster = Cluster::form(lab);
     cluster.fence_with_power_strip();
     let all @ [h1, h2, h3] = ["h1", "h2", "h3"].map(|name| &**lab.host(name));
+    // The package does this on a real host.
+    all.iter().for_each(|host| _ = host.run("mariadb-install-db --user=mysql --skip-test-db"));
     cluster.apply(EXAMPLE);
     ask(h1, "create database lab; create table lab.t (id int primary key)").unwrap();
     let insert =
