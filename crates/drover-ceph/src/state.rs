@@ -79,6 +79,9 @@ pub struct Daemon {
     /// When it was first deployed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub created: Option<Timestamp>,
+    /// It is a new mon, which must name its place as it joins if the cluster is stretched.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_joining: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -228,6 +231,7 @@ impl Daemon {
             rank: 0,
             osd: None,
             created: None,
+            is_joining: false,
         }
     }
 

@@ -194,8 +194,9 @@ impl Task {
     /// The tasks that create and start a daemon.
     pub fn launch(daemon: &Daemon, is_new: bool) -> Vec<Self> {
         let make = (is_new && daemon.kind == "mon").then(|| Self::MakeMon(daemon.clone()));
+        let is_joining = daemon.is_joining || make.is_some();
         make.into_iter()
-            .chain([Self::Deploy(daemon.clone())])
+            .chain([Self::Deploy(Daemon { is_joining, ..daemon.clone() })])
             .chain(Self::joining(daemon))
             .collect()
     }

@@ -244,6 +244,18 @@ fn a_proxy_follows_its_backends_without_a_restart() {
 }
 
 #[test]
+fn a_mon_sets_its_own_place_only_as_it_joins() {
+    let mut ceph = state();
+    let mons = "{service_type: mon, placement: {hosts: [h1]}, crush_locations: {h1: [datacenter=east, rack=a]}}";
+    settle(&mut ceph, mons);
+    for is_joining in [true, false] {
+        let mon = Daemon { is_joining, ..ceph.daemons["mon.h1"].clone() };
+        let text = json!(render::daemon(&ceph, &mon).unwrap().specs()).to_string();
+        assert_eq!(text.contains("--set-crush-location=datacenter=east"), is_joining);
+    }
+}
+
+#[test]
 fn the_types_that_the_lab_cannot_run_get_valid_services() {
     let specs = [
         (
@@ -269,7 +281,7 @@ fn the_types_that_the_lab_cannot_run_get_valid_services() {
         (
             "mon, crush_locations: {h1: [datacenter=east, rack=a]}",
             "mon.h1",
-            &["--set-crush-location=datacenter=east", "--crush-location=datacenter=east rack=a"],
+            &["--crush-location=datacenter=east rack=a"],
         ),
         ("mgr", "mgr.h1", &["gateway"]),
         ("alertmanager", "alertmanager.h1", &["http://192.0.2.1:9464/alerts"]),

@@ -164,6 +164,15 @@ class Module(mgr_module.MgrModule, orch.Orchestrator):
     def cancel_completions(self) -> None:
         call("cancel")
 
+    # Ceph 20's prometheus module asks for these two, and logs a traceback each time they are missing.
+    @handle_orch_error
+    def get_security_config(self) -> dict[str, bool]:
+        return {"security_enabled": False, "mgmt_gw_enabled": False}
+
+    @handle_orch_error
+    def node_proxy_fullreport(self, hostname: str | None = None) -> Json:
+        return {}
+
     @handle_orch_error
     def get_hosts(self) -> list[orch.HostSpec]:
         return [orch.HostSpec(**row) for row in call("host", "ls")["data"]]

@@ -133,9 +133,11 @@ impl ServiceBuilder<'_> {
                 program
                     .command
                     .extend(daemon.vector.iter().map(|text| format!("--public-addrv={text}")));
-                // A stretched cluster lets no mon join without a place. The flag takes only one.
                 if let all @ [first, ..] = self.state.mon_location(daemon) {
-                    program.command.push(format!("--set-crush-location={first}"));
+                    // This flag takes one place, and erases the others from the map at each start.
+                    if daemon.is_joining {
+                        program.command.push(format!("--set-crush-location={first}"));
+                    }
                     program.command.push(format!("--crush-location={}", all.join(" ")));
                 }
             }

@@ -31,6 +31,7 @@ impl Worker<'_> {
         let name = daemon.name();
         let earlier = self.state.daemons.get(&name);
         daemon.created = earlier.map_or(Some(jiff::Timestamp::now()), |earlier| earlier.created);
+        daemon.is_joining = daemon.is_joining && self.needs_place_to_join(&daemon)?;
         let entity = daemon.entity();
         let caps = ceph::caps(&self.state, &daemon);
         let mut specs = Vec::new();
@@ -48,7 +49,14 @@ impl Worker<'_> {
         self.drover.store(specs)
     }
 
-    pub(super) fn await_daemon(&self, name: &str) -> Result {
+    /// A stretched cluster lets no mon join without a place.
+    fn needs_place_to_join(&self, mon: &Daemon) -> Result<bool> {
+        Ok(!self.state.mon_location(mon).is_empty()
+            && self.state.of_kind("mon").any(|other| other.id != mon.id)
+            && self.ceph()?.ask("mon dump", &[])?["stretch_mode"] == true)
+    }
+
+    pub(super) fn await_daemon(&mut self, name: &str) -> Result {
         let daemon = self.state.daemon(name)?;
         match self.state.statuses.get(name) {
             Some(status) if status.state == State::Stopped => return Ok(()),
@@ -80,6 +88,9 @@ impl Worker<'_> {
         };
         if !has_joined {
             return Err(not_yet(format!("{name} has not joined yet")));
+        } else if daemon.is_joining {
+            self.deploy(Daemon { is_joining: false, ..daemon.clone() })?;
+            return again();
         }
         locate_mon(&ceph, id, self.state.mon_location(daemon))
     }

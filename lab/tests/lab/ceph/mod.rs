@@ -4,6 +4,7 @@ mod adoption;
 mod orch;
 mod releases;
 mod services;
+mod stretch;
 mod upkeep;
 
 use drover_lab::{Ceph, Lab, run};

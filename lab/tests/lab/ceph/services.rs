@@ -1,5 +1,7 @@
 //! Each further type of service that this lab can run.
 
+use std::collections::BTreeSet;
+
 use drover_lab::{Ceph, run, wait_until};
 use serde_json::Value as Json;
 
@@ -34,21 +36,22 @@ spec:
   volume_mounts: {www: /www}
 extra_entrypoint_args: [-f -p 8080 -h /www]";
 
-/// The ends of the URLs that Prometheus scrapes with success.
-fn scraped() -> Vec<String> {
-    let answer: Json = serde_json::from_str(&run("curl -s http://h3:9095/api/v1/targets || true"))
-        .unwrap_or_default();
-    let up = items(&answer["data"]["activeTargets"]).filter(|value| value["health"] == "up");
-    up.map(|value| {
-        value["scrapeUrl"].as_str().unwrap().replace("http://192.0.2.", "").replace("/metrics", "")
-    })
-    .collect()
-}
-
-fn wait_until_scraped(targets: &[&str]) {
-    wait_until(&format!("{targets:?} are scraped"), || {
-        let up = scraped();
-        targets.iter().all(|target| up.contains(&target.to_string()))
+/// Waits until Prometheus scrapes these ends of addresses with success, and prints each error that it has meanwhile.
+fn wait_until_scraped(ends: &[&str]) {
+    let mut errors = BTreeSet::new();
+    wait_until(&format!("{ends:?} are scraped"), || {
+        let answer = run("curl -s http://h3:9095/api/v1/targets || true");
+        let answer: Json = serde_json::from_str(&answer).unwrap_or_default();
+        let (up, down): (Vec<_>, Vec<_>) =
+            items(&answer["data"]["activeTargets"]).partition(|target| target["health"] == "up");
+        for target in down {
+            let error = format!("{}: {}", target["scrapeUrl"], target["lastError"]);
+            if errors.insert(error.clone()) {
+                println!("{error}");
+            }
+        }
+        let mut urls = ends.iter().map(|end| format!("http://192.0.2.{end}/metrics"));
+        urls.all(|url| up.iter().any(|target| target["scrapeUrl"] == url))
     });
 }
 
