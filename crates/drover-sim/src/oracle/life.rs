@@ -298,6 +298,11 @@ pub fn amiss_in_parts(sim: &Simulation<'_>, spec: &Service, wanted: bool) -> Opt
         Some(format!("{name} has {} primaries", primaries.len()))
     } else if spec.strict && primaries.iter().any(|host| is_barred(*host)) {
         Some(format!("{name} is strict, and its primary breaks its rule"))
+    } else if spec.orchestrate == Orchestrate::Ha
+        && primaries.iter().any(|host| is_barred(*host))
+        && needs_primary
+    {
+        Some(format!("the primary of {name} breaks its rule, and a replica could take over"))
     } else if let Some(stray) =
         replicas::stray_replica(sim, spec).or_else(|| stale_template(sim, spec))
     {
