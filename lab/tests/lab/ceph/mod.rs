@@ -44,6 +44,12 @@ fn make_pool(ceph: &Ceph) {
 fn with_s3<'a>(lab: &'a Lab, specs: &str) -> Ceph<'a> {
     let ceph = Ceph::bare(lab, &DISKS);
     ceph.bootstrap();
+    // At each start the mgr of sid writes a crash report for most of Ceph's own modules, which `crash` posts.
+    if specs.contains("service_type: crash")
+        && ceph.admin.run("ceph --version").contains("version 20.")
+    {
+        ceph.admin.run("ceph health mute RECENT_MGR_MODULE_CRASH --sticky");
+    }
     ceph.apply(specs);
     make_pool(&ceph);
     ceph.admin.run(

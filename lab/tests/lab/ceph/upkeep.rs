@@ -155,10 +155,6 @@ lab_test!(every_object_outlasts_a_new_disk_maintenance_a_power_cut_and_an_upgrad
         .replace("size: \"4G\"", "size: 4G\n  db_devices: {size: 3G}")
         .replace("count: 1", "count: 3");
     let ceph = with_s3(lab, &(specs + "---\nservice_type: crash"));
-    // The mgr of sid files a crash report for most of Ceph's own modules, each time it starts.
-    if ceph.admin.run("ceph --version").contains("version 20.") {
-        ceph.admin.run("ceph health mute RECENT_MGR_MODULE_CRASH --sticky");
-    }
     ceph.admin.run("ceph fs volume create home --placement 3; ceph fs set home max_mds 2");
     ceph.until("fs get home", |value| count(&value["mdsmap"]["in"]) == 2);
     ceph.wait_until_healthy();
