@@ -62,7 +62,12 @@ lab_test!(monitoring_and_gateways_run_from_their_generated_configs, 3, |lab| {
     ceph.bootstrap();
     ceph.apply(&format!("{CORE}\n---\n{SPECS}"));
 
-    wait_until_scraped(&["101:9283", "102:9283", "101:9100", "102:9100", "81:1968"]);
+    wait_until_scraped(&["101:9283", "101:9100", "102:9100", "81:1968"]);
+    // The mgr of sid fails to load the standby half of its modules, so it serves only once it is active.
+    if h1.run("ceph --version").contains("version 20.") {
+        h1.run("ceph mgr fail h1");
+    }
+    wait_until_scraped(&["102:9283"]);
     wait_until("Ceph's figures are stored", || {
         run("curl -s 'http://h3:9095/api/v1/query?query=sum(ceph_osd_up)'").contains("\"3\"]")
     });
