@@ -110,6 +110,12 @@ fn replace_an_osd(ceph: &Ceph, host: &Host) {
             .any(|value| value["osd"] == *id && value["up"] == 1 && value["in"] == 1)
     });
 
+    // Until each primary has reported, Ceph's status shows the groups as clean without the new OSD.
+    ceph.until(&format!("pg ls-by-osd {id}"), |reported| {
+        let held = &ceph.ask(&format!("osd df osd.{id}"))["nodes"][0]["pgs"];
+        *held != 0 && *held == count(&reported["pg_stats"])
+    });
+
     assert_ne!(entry(id)["uuid"], before["uuid"]);
     let new = ceph.ask(&format!("osd metadata {id}"));
     assert_eq!(new["bluefs_db_partition_path"], old["bluefs_db_partition_path"]);
