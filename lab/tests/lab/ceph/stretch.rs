@@ -5,9 +5,12 @@ use drover_lab::Ceph;
 use super::{DISKS, count, items};
 
 const PLACES: &str = "{h1: [datacenter=east, rack=a], h2: [datacenter=west], h3: [datacenter=far], h4: [datacenter=west, rack=b]}";
+/// Ceph 16 needs the sizes, and later releases ignore them.
 const RULE: &str = "rule stretch {
     id 9
     type replicated
+    min_size 1
+    max_size 10
     step take default
     step choose firstn 0 type datacenter
     step choose firstn 2 type osd
