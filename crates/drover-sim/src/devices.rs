@@ -52,7 +52,7 @@ fn is_latched(sim: &Simulation<'_>, host: Id, device: &FenceDevice) -> bool {
 }
 
 pub fn probe_device(sim: &mut Simulation<'_>, executor: Id, ticket: Ticket, task: PowerTask) {
-    let target = sim.ids[&task.host];
+    let Some(&target) = sim.ids.get(&task.host) else { return };
     let life = machine::daemon_life(sim, executor);
     let conduct = conduct_of(sim, target, &task.devices);
     let Some(device) = task.devices.into_iter().next() else { return };
@@ -87,7 +87,7 @@ pub fn switch(
     launch_by: Moment,
     task: PowerTask,
 ) {
-    let target = sim.ids[&task.host];
+    let Some(&target) = sim.ids.get(&task.host) else { return };
     let life = machine::daemon_life(sim, executor);
     let host = task.host.clone();
     let answer = move |result| Input::Switched { host, attempt, result };

@@ -30,11 +30,11 @@ pub fn with_findings(sim: &mut Simulation<'_>, host: Id, task: &Task, outcome: O
         (Action::Stop, Driver::Sync(spec), Outcome::Down(_)) => {
             let mut missed = BTreeMap::new();
             for (name, _) in &spec.peers {
-                let peer = sim.ids[name];
-                if !sim.machines[peer].powered
-                    || network::is_cut(sim, host, peer)
-                    || strikes(sim, peer, task, &Fault::CopiesFail)
-                {
+                if sim.ids.get(name).copied().is_none_or(|peer| {
+                    !sim.machines[peer].powered
+                        || network::is_cut(sim, host, peer)
+                        || strikes(sim, peer, task, &Fault::CopiesFail)
+                }) {
                     missed.insert(name.clone(), Failure::new(format!("the copy to {name} failed")));
                 }
             }

@@ -45,7 +45,7 @@ fn open(sim: &mut Simulation<'_>, host: Id) {
 
 /// Runs an `on`. One that fails in the run's initial records goes on failing.
 pub fn unfence(sim: &mut Simulation<'_>, executor: Id, serial: Serial, task: PowerTask) {
-    let target = sim.ids[&task.host];
+    let Some(&target) = sim.ids.get(&task.host) else { return };
     let life = machine::daemon_life(sim, executor);
     let limit = task.devices.iter().map(FenceDevice::timeout).max().unwrap_or_default();
     let has_failed = matches!(sim.machines[target].member.no_access(), Some(NoAccess::Failed(_)));
