@@ -79,7 +79,8 @@ pub struct Daemon {
     /// When it was first deployed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub created: Option<Timestamp>,
-    /// It is a new mon, which must name its place as it joins if the cluster is stretched.
+    /// It is a new mon that has yet to join. This is stored only in stretch mode, where a mon needs
+    /// a CRUSH location to join.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_joining: bool,
 }

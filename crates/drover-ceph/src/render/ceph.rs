@@ -134,7 +134,7 @@ impl ServiceBuilder<'_> {
                     .command
                     .extend(daemon.vector.iter().map(|text| format!("--public-addrv={text}")));
                 if let all @ [first, ..] = self.state.mon_location(daemon) {
-                    // This flag takes one place, and erases the others from the map at each start.
+                    // This flag takes one CRUSH level, and erases the others at each start.
                     if daemon.is_joining {
                         program.command.push(format!("--set-crush-location={first}"));
                     }

@@ -49,7 +49,7 @@ impl Worker<'_> {
         self.drover.store(specs)
     }
 
-    /// A stretched cluster lets no mon join without a place.
+    /// In stretch mode, Ceph lets no mon join without a CRUSH location.
     fn needs_place_to_join(&self, mon: &Daemon) -> Result<bool> {
         Ok(!self.state.mon_location(mon).is_empty()
             && self.state.of_kind("mon").any(|other| other.id != mon.id)
@@ -89,6 +89,7 @@ impl Worker<'_> {
         if !has_joined {
             return Err(not_yet(format!("{name} has not joined yet")));
         } else if daemon.is_joining {
+            // The mon restarts without `--set-crush-location`, which would undo `locate_mon`.
             self.deploy(Daemon { is_joining: false, ..daemon.clone() })?;
             return again();
         }

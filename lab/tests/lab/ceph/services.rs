@@ -36,7 +36,8 @@ spec:
   volume_mounts: {www: /www}
 extra_entrypoint_args: [-f -p 8080 -h /www]";
 
-/// Waits until Prometheus scrapes these ends of addresses with success, and prints each error that it has meanwhile.
+/// Waits until Prometheus scrapes each target, and prints its errors meanwhile.
+/// The target `192.0.2.101:9283` is given as `101:9283`.
 fn wait_until_scraped(ends: &[&str]) {
     let mut errors = BTreeSet::new();
     wait_until(&format!("{ends:?} are scraped"), || {
@@ -63,7 +64,7 @@ lab_test!(monitoring_and_gateways_run_from_their_generated_configs, 3, |lab| {
     ceph.apply(&format!("{CORE}\n---\n{SPECS}"));
 
     wait_until_scraped(&["101:9283", "101:9100", "102:9100", "81:1968"]);
-    // The mgr of sid fails to load the standby half of its modules, so it serves only once it is active.
+    // In Debian sid a standby mgr serves no metrics, so the second one is made active.
     if h1.run("ceph --version").contains("version 20.") {
         h1.run("ceph mgr fail h1");
     }

@@ -55,7 +55,7 @@ lab_test!(a_mon_joins_a_stretched_cluster_and_keeps_its_place, 4, |lab| {
     };
     assert_placed();
 
-    // No job of Ceph's sees these restarts, so nothing would set the places again.
+    // These restarts bypass the orchestrator, which would set a lost location again.
     for mon in ["h1", "h4"] {
         ceph.job(&format!("restart ceph/mon.{mon}"));
         assert_placed();
