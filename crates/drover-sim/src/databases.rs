@@ -92,7 +92,8 @@ fn copy_mut<'a>(sim: &'a mut Simulation<'_>, host: Id, service: &ServiceName) ->
 
 /// The host that this copy takes writes from right now.
 fn source(sim: &Simulation<'_>, host: Id, service: &ServiceName) -> Option<Id> {
-    let upstream = *sim.ids.get(running(sim, host, service, Part::Main)?.upstream.as_ref()?)?;
+    let upstream =
+        network::host_named(sim, running(sim, host, service, Part::Main)?.upstream.as_ref()?)?;
     running(sim, upstream, service, Part::Main)?;
     let descends = copy(sim, upstream, service)?.log.starts_with(&copy(sim, host, service)?.log);
     (upstream != host && descends && can_talk(sim, host, upstream)).then_some(upstream)
@@ -102,7 +103,7 @@ fn source(sim: &Simulation<'_>, host: Id, service: &ServiceName) -> Option<Id> {
 fn held_by_quorum(sim: &Simulation<'_>, primary: Id, service: &ServiceName) -> Option<usize> {
     let own = copy(sim, primary, service)?;
     let (quorum, _) = own.quorum.as_ref()?;
-    let voters = quorum.voters.iter().filter_map(|voter| sim.ids.get(voter).copied());
+    let voters = quorum.voters.iter().filter_map(|voter| network::host_named(sim, voter));
     let attached = voters.filter(|voter| source(sim, *voter, service) == Some(primary));
     let mut lengths: Vec<_> =
         attached.filter_map(|voter| Some(copy(sim, voter, service)?.log.len())).collect();
@@ -238,10 +239,9 @@ pub fn report(sim: &mut Simulation<'_>, host: Id, task: &Task) -> Outcome {
 pub fn act(sim: &mut Simulation<'_>, host: Id, task: &Task) -> Outcome {
     let service = &task.instance.service;
     let primary = task.around.peers.as_ref().and_then(|peers| peers.primary.clone());
-    // Garbled orders may name a host that does not exist.
     let primary = primary
         .filter(|_| task.action != Action::Leave)
-        .and_then(|name| sim.ids.get(&name).copied());
+        .and_then(|name| network::host_named(sim, &name));
     drivers::point_at(sim, host, task, None);
     match primary {
         None => {}

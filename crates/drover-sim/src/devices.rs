@@ -11,7 +11,7 @@ use drover_model::{
 
 use crate::oracle::{Excuse, fencing, overlap};
 use crate::simulation::{Id, Life, Simulation};
-use crate::{Conduct, Fault, faults, machine, paths};
+use crate::{Conduct, Fault, faults, machine, network, paths};
 
 const PROBE_TIME: Duration = Duration::from_millis(50);
 
@@ -52,7 +52,7 @@ fn is_latched(sim: &Simulation<'_>, host: Id, device: &FenceDevice) -> bool {
 }
 
 pub fn probe_device(sim: &mut Simulation<'_>, executor: Id, ticket: Ticket, task: PowerTask) {
-    let Some(&target) = sim.ids.get(&task.host) else { return };
+    let Some(target) = network::host_named(sim, &task.host) else { return };
     let life = machine::daemon_life(sim, executor);
     let conduct = conduct_of(sim, target, &task.devices);
     let Some(device) = task.devices.into_iter().next() else { return };
@@ -87,7 +87,7 @@ pub fn switch(
     launch_by: Moment,
     task: PowerTask,
 ) {
-    let Some(&target) = sim.ids.get(&task.host) else { return };
+    let Some(target) = network::host_named(sim, &task.host) else { return };
     let life = machine::daemon_life(sim, executor);
     let host = task.host.clone();
     let answer = move |result| Input::Switched { host, attempt, result };

@@ -296,7 +296,7 @@ fn score(sim: &mut Simulation<'_>, host: Id, task: &Task, conduct: Option<Conduc
 fn migrate(sim: &mut Simulation<'_>, host: Id, task: &Task, conduct: Option<Conduct>) -> Outcome {
     let key = replica_key(task);
     let is_sound = matches!(conduct, None | Some(Conduct::Late));
-    let target = task.around.partner.as_ref().and_then(|partner| sim.ids.get(partner).copied());
+    let target = task.around.partner.as_ref().and_then(|partner| network::host_named(sim, partner));
     let target = target.filter(|target| {
         sim.machines[*target].powered
             && !faults::is_paused(sim, *target, Fault::PauseHost)

@@ -30,7 +30,7 @@ pub fn with_findings(sim: &mut Simulation<'_>, host: Id, task: &Task, outcome: O
         (Action::Stop, Driver::Sync(spec), Outcome::Down(_)) => {
             let mut missed = BTreeMap::new();
             for (name, _) in &spec.peers {
-                if sim.ids.get(name).copied().is_none_or(|peer| {
+                if network::host_named(sim, name).is_none_or(|peer| {
                     !sim.machines[peer].powered
                         || network::is_cut(sim, host, peer)
                         || strikes(sim, peer, task, &Fault::CopiesFail)

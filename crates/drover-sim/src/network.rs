@@ -21,6 +21,13 @@ fn garbled<T: Serialize + DeserializeOwned>(sim: &mut Simulation<'_>, message: T
     serde_json::from_value(json).unwrap_or(message)
 }
 
+/// The host that an order names. Only a garbled order may name one that does not exist.
+pub fn host_named(sim: &Simulation<'_>, name: &HostName) -> Option<Id> {
+    let host = sim.ids.get(name).copied();
+    assert!(host.is_some() || sim.garble.is_some(), "an order names {name}, which does not exist");
+    host
+}
+
 pub fn is_cut(sim: &Simulation<'_>, from: Id, to: Id) -> bool {
     from != to
         && sim.active.iter().any(|active| {

@@ -12,7 +12,7 @@ use drover_model::{Answer, Epoch, Failure, FenceDevice, PowerTask, Serial};
 
 use crate::oracle::{self, Excuse, overlap};
 use crate::simulation::{Id, Life, Simulation};
-use crate::{Conduct, devices, machine, store};
+use crate::{Conduct, devices, machine, network, store};
 
 /// For each boot that has been unfenced, whether its path is still open.
 #[derive(Default)]
@@ -45,7 +45,7 @@ fn open(sim: &mut Simulation<'_>, host: Id) {
 
 /// Runs an `on`. One that fails in the run's initial records goes on failing.
 pub fn unfence(sim: &mut Simulation<'_>, executor: Id, serial: Serial, task: PowerTask) {
-    let Some(&target) = sim.ids.get(&task.host) else { return };
+    let Some(target) = network::host_named(sim, &task.host) else { return };
     let life = machine::daemon_life(sim, executor);
     let limit = task.devices.iter().map(FenceDevice::timeout).max().unwrap_or_default();
     let has_failed = matches!(sim.machines[target].member.no_access(), Some(NoAccess::Failed(_)));
