@@ -36,6 +36,11 @@ groups:
         for: 15m
         labels: {severity: ticket}
         annotations: {summary: "{{ $labels.service }} would not survive the loss of its host."}
+      - alert: DroverWouldNotSurvive
+        expr: max by (job, service) (drover_service_would_not_survive unless on (job, service) drover_service_exposed) == 1
+        for: 1h
+        labels: {severity: ticket}
+        annotations: {summary: "{{ $labels.service }} would not survive what it must. Run: drover prove"}
       - alert: DroverWarnings
         expr: max by (job) (drover_warnings) > 0
         for: 1h

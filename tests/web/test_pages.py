@@ -7,7 +7,8 @@ from playwright.sync_api import expect
 
 PAGES = (
     "? hosts host?name=h1 services service?name=db logs?name=db incidents jobs job?name={job}"
-    " disks ceph specs spec?name=service/db what-if what-if?lose=rack=r2"
+    " disks ceph specs spec?name=service/db what-if what-if?lose=rack=r2 prove"
+    " prove?service=db&fault=host"
 )
 
 # A copy of a promotable service, whose replica is always 42 behind.

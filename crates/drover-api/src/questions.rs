@@ -10,6 +10,9 @@ pub const PLACE: &str = "/v1/place";
 pub const CAPACITY: &str = "/v1/capacity";
 pub const GROUPS: &str = "/v1/groups";
 pub const WHAT_IF: &str = "/v1/what-if";
+pub const PROVE: &str = "/v1/prove";
+pub const PROOF: &str = "/v1/proof";
+pub const RECORDING: &str = "/v1/recording";
 pub const CHECK: &str = "/v1/check";
 pub const REBALANCE: &str = "/v1/rebalance";
 
@@ -32,6 +35,9 @@ pub struct Suppose {
     /// Each is `HOST` or `HOST,PEER`.
     pub cut: Vec<String>,
     pub fail: Vec<ServiceName>,
+    /// Each is written as `what-if --fault` takes it, such as `rack=r1` or `store`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub faults: Vec<String>,
     /// These specs are applied.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub apply: Vec<Spec>,

@@ -117,8 +117,19 @@ impl Install {
 
     /// Runs a program and returns its output. A temporary failure or a timeout is `not_yet`.
     pub fn run(&self, seconds: u32, env: &[(&str, &str)], words: &[&str]) -> Result<String> {
+        self.run_under(&[], seconds, env, words)
+    }
+
+    /// The same, by way of a wrapper that ends by running the rest of its arguments.
+    pub fn run_under(
+        &self,
+        wrapper: &[&str],
+        seconds: u32,
+        env: &[(&str, &str)],
+        words: &[&str],
+    ) -> Result<String> {
         let mut command = self.command(words[0], env)?;
-        command.args(["--kill-after=2", &seconds.to_string()]).args(words);
+        command.args(["--kill-after=2", &seconds.to_string()]).args(wrapper).args(words);
         let output =
             command.output().map_err(cannot(format!("run {}", command.get_program().display())))?;
         let [stdout, stderr] =

@@ -9,6 +9,8 @@ use drover_model::{
     Incarnation, Invocation, Outcome, Peer, PowerTask, ProbeAnswer, Program, Receipt, Role, Serial,
     ServiceName, Task,
 };
+use dyn_clone::DynClone;
+use serde::{Deserialize, Serialize};
 
 use crate::protocol::{
     Down, Fingerprinted, Key, LeaseStatuses, Memory, Moment, Record, Revision, Roster, ToGuard,
@@ -16,7 +18,7 @@ use crate::protocol::{
 };
 use crate::schedule::{Found, Search};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Identity {
     pub peer: Peer,
     pub role: Role,
@@ -33,7 +35,7 @@ pub struct Identity {
 }
 
 /// What a host measures of itself, from time to time.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Readings {
     /// The percentage of `memory` that is free, and of `swap` if the host has any.
     pub free: BTreeMap<String, f64>,
@@ -44,7 +46,8 @@ pub struct Readings {
 /// Matches a reply to the request that it answers.
 pub type Ticket = u64;
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Input {
     /// `link` is the sender's address, and is absent for this host's own messages.
     Up {
@@ -103,7 +106,7 @@ pub enum Input {
     StopLocal(ServiceName),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum CommitFailure {
     Conflict,
     /// The write may have landed, or may land later.
@@ -114,13 +117,13 @@ pub enum CommitFailure {
     Unwritable(String),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum StoreTrouble {
     Unreachable(String),
     Unwritable(String),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Effect {
     /// To every control host in the roster, and to this host if it is one.
     ToControls(Up),
@@ -174,10 +177,17 @@ pub enum Effect {
 }
 
 /// A placement search, perhaps with the planning that leads to it. It reads only what it owns.
-pub struct Computation(Box<dyn FnOnce(usize) -> Result<Found, Error> + Send>);
+#[derive(Clone)]
+pub struct Computation(Box<dyn Work>);
+
+trait Work: FnOnce(usize) -> Result<Found, Error> + DynClone + Send {}
+impl<F: FnOnce(usize) -> Result<Found, Error> + Clone + Send> Work for F {}
+dyn_clone::clone_trait_object!(Work);
 
 impl Computation {
-    pub(crate) fn new(work: impl FnOnce(usize) -> Result<Found, Error> + Send + 'static) -> Self {
+    pub(crate) fn new(
+        work: impl FnOnce(usize) -> Result<Found, Error> + Clone + Send + 'static,
+    ) -> Self {
         Self(Box::new(work))
     }
 

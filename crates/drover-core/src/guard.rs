@@ -18,7 +18,7 @@ use crate::protocol::{
 /// A service manager gets this long to restart a dead daemon first.
 const REVIVE_AFTER: Duration = Duration::from_secs(1);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Input {
     Daemon(ToGuard),
     DaemonConnected,
@@ -47,6 +47,7 @@ pub enum Effect {
     Exit,
 }
 
+#[derive(Clone)]
 struct LeaseState {
     leased_instance: LeasedInstance,
     lapsed: bool,
@@ -62,6 +63,7 @@ enum Daemon {
     Left,
 }
 
+#[derive(Clone)]
 pub struct Guard {
     boot: Boot,
     started: Moment,

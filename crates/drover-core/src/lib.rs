@@ -15,6 +15,7 @@ mod ops;
 pub mod protocol;
 mod query;
 mod reconcile;
+pub mod recording;
 pub mod schedule;
 mod snapshot;
 mod state;

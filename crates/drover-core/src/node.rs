@@ -7,23 +7,38 @@ use crate::control::Control;
 use crate::effect::{Effect, Identity, Input};
 use crate::protocol::{Memory, Moment, Roster, Turn};
 use crate::query::Inspector;
+use crate::recording::{Recorded, Recorder};
 
+#[derive(Clone)]
 pub struct Node {
     agent: Agent,
     control: Option<Control>,
+    recorder: Option<Recorder>,
 }
 
 impl Node {
     pub fn new(me: Identity, roster: Roster, memory: Option<Memory>, now: Moment) -> Self {
         let control = (me.role.votes() && roster.incarnation <= me.incarnation.0)
             .then(|| Control::new(me.clone(), roster.settings.clone(), now));
-        Self { agent: Agent::new(me, roster, memory, now), control }
+        Self { agent: Agent::new(me, roster, memory, now), control, recorder: None }
+    }
+
+    /// Has a control host keep its recent inputs, so that its decisions can be replayed.
+    pub fn recording(self) -> Self {
+        Self { recorder: self.control.as_ref().map(|_| Recorder::default()), ..self }
+    }
+
+    pub fn recorded(&self) -> Option<Recorded> {
+        self.recorder.as_ref().map(Recorder::recorded)
     }
 
     /// Takes one input. Call `advance` after one or several.
     pub fn take(&mut self, turn: &mut Turn<Effect>, input: Input) {
         match (self.agent.take(turn, input), &mut self.control) {
-            (Some(input), Some(control)) => control.take(turn, input),
+            (Some(input), Some(control)) => {
+                self.recorder.iter_mut().for_each(|recorder| recorder.note_input(turn, &input));
+                control.take(turn, input)
+            }
             (Some(Input::Submit { ticket, .. }), None) => {
                 let result = Err(ErrorKind::Unavailable.because("this is not a control host"));
                 turn.emit(Effect::Reply { ticket, result });
@@ -38,7 +53,10 @@ impl Node {
         let incarnation = self.agent.roster().incarnation;
         self.control.take_if(|control| control.incarnation() < incarnation);
         if let Some(control) = &mut self.control {
-            control.advance(turn);
+            match &mut self.recorder {
+                Some(recorder) => recorder.advance(turn, control),
+                None => control.advance(turn),
+            }
             // Control hosts must find each other even when no leader sends orders.
             if let Some(roster) = control.roster() {
                 self.agent.follow(turn, roster);
@@ -71,12 +89,12 @@ impl Node {
         self.agent.ordered()
     }
 
-    /// The error that this host's store gave, if it is refusing writes.
     /// For each resource that this host is to run, a check of it and its instance's restarts.
     pub fn checks_of(&self, only: Option<&ServiceName>) -> Vec<(drover_model::Task, u32)> {
         self.agent.checks_of(only)
     }
 
+    /// The error that this host's store gave, if it is refusing writes.
     pub fn store_refusal(&self) -> Option<Error> {
         self.control.as_ref()?.store_refusal()
     }

@@ -27,7 +27,9 @@ pub use http::openapi::document as openapi;
 pub use links::Uplinks;
 pub use maintenance::{offer_build, vet};
 pub use setup::{Backup, Founding, Newcomer, go_alone, init, join, readdress, rejoin};
-pub use spawner::{POWER_PROGRAM, SPAWNER_PROGRAM, serve_power, serve_spawner};
+pub use spawner::{
+    POWER_PROGRAM, PROVER_PROGRAM, SPAWNER_PROGRAM, serve_power, serve_prover, serve_spawner,
+};
 pub use state_dir::{
     DEFAULT_DIR, HostFile, ROSTER, StateDir, StoreKind, Tls, random_id, replace as replace_file,
 };

@@ -11,9 +11,9 @@ import { badge, card, link, links, list, verdict } from "./widgets.js";
 
 const MOST_ROWS = 200;
 const ASSUMPTIONS = [
-  "Starts, stops and fences take only a moment. Add your services' and devices' own times.",
+  "Starts, stops and fences take the times that the cluster has measured, or a second or two.",
   "Each start works, and so does each fence device that is not known to be faulty.",
-  "The hosts lose power at the same moment, and nothing else fails.",
+  "The hosts die at the same moment. Their BMCs still answer, and nothing else fails.",
 ];
 
 /** @param {api.Outlook} outlook */
@@ -30,6 +30,14 @@ const outlookRow = (outlook) => ({
   Downtime: downtimeOf(outlook),
   Why: prose(outlook.reason),
 });
+
+/** @param {api.Entry[]} timeline */
+export function timelineTable(timeline) {
+  return longTable(timeline, MOST_ROWS, ({ seconds, text }) => ({
+    After: `${seconds.toFixed(1)}\u00a0s`,
+    Event: prose(text),
+  }));
+}
 
 /** @param {api.Outlook[]} services */
 function outcomeCard(services) {
@@ -74,16 +82,12 @@ export const whatIfPage = {
   async load({ lose, search }) {
     if (!lose) return { body: await chooser(search) };
     const { services, timeline } = await post("what-if", { lose: [lose] });
-    const events = longTable(timeline, MOST_ROWS, ({ seconds, text }) => ({
-      After: `${seconds.toFixed(1)}\u00a0s`,
-      Event: prose(text),
-    }));
     return {
       actions: el("a", { href: href("what-if") }, "Choose another"),
       body: [
         card("It assumes", list(ASSUMPTIONS)),
         outcomeCard(services),
-        card("Timeline", events),
+        card("Timeline", timelineTable(timeline)),
       ],
     };
   },

@@ -10,6 +10,7 @@ import { jobPage } from "./page-job.js";
 import { jobsPage } from "./page-jobs.js";
 import { logsPage } from "./page-logs.js";
 import { overviewPage } from "./page-overview.js";
+import { provePage } from "./page-prove.js";
 import { servicePage } from "./page-service.js";
 import { servicesPage } from "./page-services.js";
 import { specPage } from "./page-spec.js";
@@ -26,6 +27,7 @@ export const MENU = new Map([
   ["ceph", cephPage],
   ["specs", specsPage],
   ["what-if", whatIfPage],
+  ["prove", provePage],
 ]);
 
 const PAGES = new Map([

@@ -276,6 +276,38 @@ declare namespace api {
     downtime_seconds: number | null;
   }
 
+  interface Entry {
+    seconds: number;
+    text: string;
+    services?: string[];
+  }
+
+  interface Verdict {
+    sound: boolean;
+    complete: boolean;
+    findings: Miss[];
+    mends: { summary: string }[];
+    grid: GridRow[];
+    covered: { fault: string; cases: number; covered: number }[];
+    assumptions: string[];
+  }
+
+  interface Miss {
+    service: string;
+    fault: string;
+    when: string;
+    cause: string;
+    downtime_seconds: number | null;
+    story: Entry[];
+    mends: number[];
+  }
+
+  interface GridRow {
+    service: string;
+    survive: string[];
+    cells: Record<string, { faults: string[]; downtime_seconds: number | null } | undefined>;
+  }
+
   interface Disk {
     path: string;
     size: number;
@@ -321,6 +353,7 @@ declare namespace api {
     oidc: boolean;
     overview: Overview;
     owners: Wrapped<{ spec: SpecId; owner: string }[]>;
+    proof: Wrapped<{ time: string; current: boolean; verdict: Verdict } | null>;
     runs: Gathered<Run>;
     secrets: Wrapped<Secret[]>;
     services: Listed<Service>;
@@ -337,9 +370,10 @@ declare namespace api {
     jobs: Receipt;
     "oidc/begin": { url: string; state: string; verifier: string };
     "oidc/finish": { token: string };
+    prove: Verdict;
     "ui/session": { token: string };
     "ui/sign-in": { token: string };
     "ui/sign-out": boolean;
-    "what-if": { services: Outlook[]; timeline: { seconds: number; text: string }[] };
+    "what-if": { services: Outlook[]; timeline: Entry[] };
   }
 }

@@ -38,6 +38,33 @@ const CLOUDS: [&str; 10] = [
     "fence_kubevirt",
     "fence_openstack",
 ];
+/// Agents for a BMC that run `ipmitool`.
+const IPMI: [&str; 7] = [
+    "fence_idrac",
+    "fence_ilo3",
+    "fence_ilo4",
+    "fence_ilo5",
+    "fence_imm",
+    "fence_ipmilan",
+    "fence_ipmilanplus",
+];
+/// The other agents for a controller that draws on its host's power.
+const OTHER_BMCS: [&str; 14] = [
+    "fence_alom",
+    "fence_amt",
+    "fence_amt_ws",
+    "fence_drac",
+    "fence_drac5",
+    "fence_ilo",
+    "fence_ilo2",
+    "fence_ilo3_ssh",
+    "fence_ilo4_ssh",
+    "fence_ilo5_ssh",
+    "fence_ilo_mp",
+    "fence_ilo_ssh",
+    "fence_redfish",
+    "fence_rsa",
+];
 /// Options by which an agent is told to wait, in seconds.
 const WAITS: [&str; 5] = ["delay", "login_timeout", "power_timeout", "power_wait", "shell_timeout"];
 /// OCF agents that bring an address up and take it in no parameter named `ip`.
@@ -141,6 +168,22 @@ impl FenceDevice {
     /// Whether the agent's `on` lets in only the host that runs it. Its `off` may let that in too.
     pub fn is_opened_by_its_host(&self) -> bool {
         RESERVERS.contains(&self.name())
+    }
+
+    /// Whether it is the host's own controller, which loses power when the host does.
+    pub fn is_bmc(&self) -> bool {
+        IPMI.contains(&self.name()) || OTHER_BMCS.contains(&self.name())
+    }
+
+    /// Where its agent reaches it, if its options say.
+    pub fn address(&self) -> Option<&Value> {
+        ["ip", "ipaddr"].into_iter().find_map(|key| self.params.get(key))
+    }
+
+    /// How long its agent may try in vain if it is dead. `ipmitool` gives up by itself.
+    pub fn time_to_fail(&self) -> Duration {
+        let own_limit = if IPMI.contains(&self.name()) { 30 } else { u64::MAX };
+        self.timeout().min(Duration::from_secs(own_limit))
     }
 
     pub fn timeout(&self) -> Duration {

@@ -6,11 +6,19 @@ use crate::{SecretText, Specs};
 
 /// Begins a text whose start was cut off, perhaps within a secret.
 pub const CUT: char = '…';
-const BLANK: &str = "***";
+pub const BLANK: &str = "***";
 /// Shorter secrets are not masked: they would match everywhere, and the blanks would reveal them.
 const SHORTEST: usize = 4;
 /// A line or word of a longer secret, such as the key in a keyring, is masked from this length on.
 const SHORTEST_PART: usize = 16;
+
+/// Whether people write secrets into a spec as plain text under a key of this name.
+pub fn names_a_secret(key: &str) -> bool {
+    const PARTS: [&str; 8] =
+        ["passw", "passphrase", "secret", "token", "_key", "apikey", "community", "url"];
+    let key = key.to_lowercase();
+    PARTS.iter().any(|part| key.contains(part))
+}
 
 /// The texts to hide, indexed by their first bytes.
 #[derive(Default)]

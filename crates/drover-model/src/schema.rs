@@ -8,8 +8,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
 use crate::wording::quoted;
 use crate::{
-    Amount, Boot, CheckName, ConfigName, ConfigRef, Dependency, GroupName, HookName, HostId,
-    HostName, HostRule, MachineId, MemberName, Namespace, Owner, PoolName, ReservationKey,
+    Amount, Boot, CheckName, ConfigName, ConfigRef, Dependency, FaultKinds, GroupName, HookName,
+    HostId, HostName, HostRule, MachineId, MemberName, Namespace, Owner, PoolName, ReservationKey,
     ResourceName, SecretName, SecretRef, ServiceName, SizeName, SnapshotName, Span, VolumeName,
 };
 
@@ -55,6 +55,7 @@ formats! {
     ConfigName: "config-name", "a config name", "my-config", "string";
     ConfigRef: "config-reference", "a config reference", "my-config/app.conf", "string";
     Dependency: "dependency", "a service name", "my-service", "string";
+    FaultKinds: "fault-kinds", "a kind of fault", "host", "string";
     PoolName: "pool-name", "a pool name", "my-pool", "string";
     SnapshotName: "snapshot-name", "a snapshot name", "before-upgrade", "string";
     VolumeName: "volume-name", "a volume name", "my-volume", "string";

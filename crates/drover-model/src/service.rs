@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::unit::as_text;
 use crate::{
-    Amounts, EndpointSpec, GroupName, HostName, Labels, Machine, Placement, Resource, Rollout,
-    SecretName, ServiceName, Shared, SizeName, Window, is_default,
+    Amounts, EndpointSpec, FaultKinds, GroupName, HostName, Labels, Machine, Placement, Resource,
+    Rollout, SecretName, ServiceName, Shared, SizeName, Span, Window, is_default,
 };
 
 /// Resources that run together on a host, as one or more instances.
@@ -93,6 +93,12 @@ pub struct Service {
     /// Other services do its work while it is down, so its host may go although it cannot move.
     #[serde(default, skip_serializing_if = "is_default")]
     pub redundant: bool,
+    /// The faults that `drover prove` holds it to, such as `rack` or `host+fence`. The default is the Cluster's `placement.survive`, or else `host`, and none if it is `redundant`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub survive: Option<Box<[FaultKinds]>>,
+    /// The longest that one of those faults may keep it down. The default is any time, if it comes back by itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_downtime: Option<Span>,
     /// They start in order and stop in reverse. With none, the service only holds room.
     #[serde(default, skip_serializing_if = "is_default")]
     pub resources: Shared<Vec<Resource>>,
@@ -303,6 +309,8 @@ impl Service {
             maintenance_windows: Vec::new(),
             ok_to_stop: None,
             redundant: false,
+            survive: None,
+            max_downtime: None,
             resources: Shared::default(),
             machine: None,
             status: None,

@@ -1,11 +1,13 @@
 //! A sorted map whose copies share every entry that neither has changed.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::{Index, RangeBounds};
 use std::sync::Arc;
 
 use imbl::shared_ptr::DefaultSharedPtr;
 use imbl::{OrdMap, ordmap};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// Cloning takes constant time. Values sit behind pointers, so a write copies no neighbour.
 pub struct SharedMap<K, V>(OrdMap<K, Arc<V>>);
@@ -83,6 +85,20 @@ impl<K: Ord + Clone, V: Clone> SharedMap<K, V> {
 
     pub fn values_mut(&mut self) -> impl Iterator<Item = &mut V> {
         self.0.iter_mut().map(|(_, value)| Arc::make_mut(value))
+    }
+}
+
+impl<K: Ord + Serialize, V: Serialize> Serialize for SharedMap<K, V> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self)
+    }
+}
+
+impl<'de, K: Ord + Clone + Deserialize<'de>, V: Deserialize<'de>> Deserialize<'de>
+    for SharedMap<K, V>
+{
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(BTreeMap::deserialize(deserializer)?.into_iter().collect())
     }
 }
 

@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Amount, Attributes, Config, ConfigName, Discovery, Group, GroupName, Hook, HookName, HostCheck,
-    HostName, Oidc, OnFailure, PlacementSettings, Pool, PoolName, Secret, SecretName, SecretRef,
-    Secrets, Service, ServiceName, SharedMap, Size, SizeName, Span, Value, Volume, VolumeName,
-    Window, is_default,
+    HostName, Oidc, OnFailure, PlacementSettings, Pool, PoolName, Role, Secret, SecretName,
+    SecretRef, Secrets, Service, ServiceName, SharedMap, Size, SizeName, Span, Value, Volume,
+    VolumeName, Window, is_default,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -251,6 +251,9 @@ pub struct FenceDevice {
     /// Whether `status` must confirm an `off`. Set it to false for an agent without `status`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub verify: Option<bool>,
+    /// The domains that it fails with, such as `{rack: r1}`, `{switch: s1}` or `{host: h1}`. Only `prove` and `what-if` read this.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub location: Labels,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -289,7 +292,11 @@ impl FenceMethod {
 #[serde(default, deny_unknown_fields)]
 pub struct HostStanding {
     /// It is not up.
+    #[serde(skip_serializing_if = "is_default")]
     pub lost: bool,
+    /// The role with which it has joined. If no host votes, the control hosts are taken to be elsewhere.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub role: Option<Role>,
 }
 
 impl Host {

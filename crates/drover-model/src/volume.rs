@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Amount, Driver, InstanceId, PoolName, Resource, Service, ServiceName, Specs, VolumeName,
-    digest, is_default,
+    Amount, Driver, InstanceId, Labels, PoolName, Resource, Service, ServiceName, Specs,
+    VolumeName, digest, is_default,
 };
 
 /// Where volumes are made. Give one of `folder`, `loop`, `devices`, `lvm` and `drbd`.
@@ -42,6 +42,9 @@ pub struct Pool {
     /// Every host sees the same storage. Otherwise each host has its own.
     #[serde(default, skip_serializing_if = "is_default")]
     pub shared: bool,
+    /// For a `shared` pool: the domains that it fails with, such as `{rack: r1}`. Only `prove` and `what-if` read this.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub location: Labels,
 }
 
 /// Each instance of the service that claims it gets one of its own.

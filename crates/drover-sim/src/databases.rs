@@ -29,7 +29,7 @@ struct Copy {
     quorum: Option<(Quorum, usize)>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Database {
     copies: BTreeMap<HostName, Copy>,
     /// The offset and the id that a live cluster's database had when the run began.
@@ -58,7 +58,7 @@ pub fn of_records(records: &Records) -> Databases {
 }
 
 fn running<'a>(
-    sim: &'a Simulation<'_>,
+    sim: &'a Simulation,
     host: Id,
     service: &ServiceName,
     part: Part,
@@ -68,30 +68,30 @@ fn running<'a>(
         .map(|(_, copy)| copy)
 }
 
-pub fn is_awake(sim: &Simulation<'_>, host: Id) -> bool {
+pub fn is_awake(sim: &Simulation, host: Id) -> bool {
     ![Fault::PauseHost, Fault::PauseMachine]
         .into_iter()
         .any(|pause| faults::is_paused(sim, host, pause))
 }
 
-pub fn can_talk(sim: &Simulation<'_>, one: Id, other: Id) -> bool {
+pub fn can_talk(sim: &Simulation, one: Id, other: Id) -> bool {
     is_awake(sim, one)
         && is_awake(sim, other)
         && !network::is_cut(sim, one, other)
         && !network::is_cut(sim, other, one)
 }
 
-fn copy<'a>(sim: &'a Simulation<'_>, host: Id, service: &ServiceName) -> Option<&'a Copy> {
+fn copy<'a>(sim: &'a Simulation, host: Id, service: &ServiceName) -> Option<&'a Copy> {
     sim.databases.get(service)?.copies.get(sim.machines[host].name())
 }
 
-fn copy_mut<'a>(sim: &'a mut Simulation<'_>, host: Id, service: &ServiceName) -> &'a mut Copy {
+fn copy_mut<'a>(sim: &'a mut Simulation, host: Id, service: &ServiceName) -> &'a mut Copy {
     let name = sim.machines[host].name().clone();
     sim.databases.entry(service.clone()).or_default().copies.entry(name).or_default()
 }
 
 /// The host that this copy takes writes from right now.
-fn source(sim: &Simulation<'_>, host: Id, service: &ServiceName) -> Option<Id> {
+fn source(sim: &Simulation, host: Id, service: &ServiceName) -> Option<Id> {
     let upstream =
         network::host_named(sim, running(sim, host, service, Part::Main)?.upstream.as_ref()?)?;
     running(sim, upstream, service, Part::Main)?;
@@ -100,7 +100,7 @@ fn source(sim: &Simulation<'_>, host: Id, service: &ServiceName) -> Option<Id> {
 }
 
 /// How much of a primary's log enough of its voters hold.
-fn held_by_quorum(sim: &Simulation<'_>, primary: Id, service: &ServiceName) -> Option<usize> {
+fn held_by_quorum(sim: &Simulation, primary: Id, service: &ServiceName) -> Option<usize> {
     let own = copy(sim, primary, service)?;
     let (quorum, _) = own.quorum.as_ref()?;
     let voters = quorum.voters.iter().filter_map(|voter| network::host_named(sim, voter));
@@ -114,7 +114,13 @@ fn held_by_quorum(sim: &Simulation<'_>, primary: Id, service: &ServiceName) -> O
     }
 }
 
-fn work(sim: &mut Simulation<'_>, service: ServiceName) {
+/// Whether the primary on this host is a database that lacks the replicas to acknowledge a write.
+pub fn cannot_commit(sim: &Simulation, host: Id, service: &ServiceName) -> bool {
+    copy(sim, host, service).is_some_and(|own| own.quorum.is_some())
+        && held_by_quorum(sim, host, service).is_none()
+}
+
+fn work(sim: &mut Simulation, service: ServiceName) {
     let is_primary =
         |host: &Id| running(sim, *host, &service, Part::Primary).is_some() && is_awake(sim, *host);
     let primaries: Vec<_> = sim.hosts().filter(is_primary).collect();
@@ -133,7 +139,7 @@ fn work(sim: &mut Simulation<'_>, service: ServiceName) {
     sim.after(pause, move |world| work(world, service));
 }
 
-fn catch_up(sim: &mut Simulation<'_>, host: Id, service: &ServiceName) {
+fn catch_up(sim: &mut Simulation, host: Id, service: &ServiceName) {
     let Some((source, own)) = source(sim, host, service).zip(copy(sim, host, service)) else {
         return;
     };
@@ -141,7 +147,7 @@ fn catch_up(sim: &mut Simulation<'_>, host: Id, service: &ServiceName) {
     copy_mut(sim, host, service).log.extend(missing.unwrap_or_default());
 }
 
-fn acknowledge(sim: &mut Simulation<'_>, host: Id, service: &ServiceName) {
+fn acknowledge(sim: &mut Simulation, host: Id, service: &ServiceName) {
     let (Some(length), Some(own)) = (held_by_quorum(sim, host, service), copy(sim, host, service))
     else {
         return;
@@ -166,7 +172,7 @@ fn acknowledge(sim: &mut Simulation<'_>, host: Id, service: &ServiceName) {
     }
 }
 
-fn was_forced(sim: &Simulation<'_>) -> bool {
+fn was_forced(sim: &Simulation) -> bool {
     sim.operator
         .sent
         .values()
@@ -174,7 +180,7 @@ fn was_forced(sim: &Simulation<'_>) -> bool {
 }
 
 /// Call when a promotion has taken effect.
-pub fn promote(sim: &mut Simulation<'_>, host: Id, task: &Task) {
+pub fn promote(sim: &mut Simulation, host: Id, task: &Task) {
     let service = &task.instance.service;
     let term = task.replication().map_or(0, |order| order.term);
     let number = sim.next_serial();
@@ -198,7 +204,7 @@ pub fn promote(sim: &mut Simulation<'_>, host: Id, task: &Task) {
     }
 }
 
-fn put_in_force(sim: &mut Simulation<'_>, host: Id, task: &Task) {
+fn put_in_force(sim: &mut Simulation, host: Id, task: &Task) {
     let Some(quorum) = task.replication().and_then(|order| order.quorum.clone()) else { return };
     let own = copy_mut(sim, host, &task.instance.service);
     if own.quorum.as_ref().is_none_or(|(held, _)| held.serial != quorum.serial) {
@@ -206,7 +212,7 @@ fn put_in_force(sim: &mut Simulation<'_>, host: Id, task: &Task) {
     }
 }
 
-fn position(sim: &Simulation<'_>, host: Id, service: &ServiceName) -> Option<Position> {
+fn position(sim: &Simulation, host: Id, service: &ServiceName) -> Option<Position> {
     let log = &copy(sim, host, service)?.log;
     Some(Position {
         term: log.last()?.0,
@@ -214,7 +220,7 @@ fn position(sim: &Simulation<'_>, host: Id, service: &ServiceName) -> Option<Pos
     })
 }
 
-pub fn report(sim: &mut Simulation<'_>, host: Id, task: &Task) -> Outcome {
+pub fn report(sim: &mut Simulation, host: Id, task: &Task) -> Outcome {
     let service = &task.instance.service;
     let is_primary = running(sim, host, service, Part::Primary).is_some();
     if is_primary && task.instance.part == Part::Primary {
@@ -236,7 +242,7 @@ pub fn report(sim: &mut Simulation<'_>, host: Id, task: &Task) -> Outcome {
 }
 
 /// Carries out a `Leave`, a `Follow` or a `Seed`.
-pub fn act(sim: &mut Simulation<'_>, host: Id, task: &Task) -> Outcome {
+pub fn act(sim: &mut Simulation, host: Id, task: &Task) -> Outcome {
     let service = &task.instance.service;
     let primary = task.around.peers.as_ref().and_then(|peers| peers.primary.clone());
     let primary = primary
@@ -268,18 +274,14 @@ pub fn act(sim: &mut Simulation<'_>, host: Id, task: &Task) -> Outcome {
 }
 
 /// Call before a demotion takes effect. The primary first sends its replicas all that it has.
-pub fn last_position(
-    sim: &mut Simulation<'_>,
-    host: Id,
-    service: &ServiceName,
-) -> Option<Position> {
+pub fn last_position(sim: &mut Simulation, host: Id, service: &ServiceName) -> Option<Position> {
     running(sim, host, service, Part::Primary)?;
     sim.hosts().for_each(|other| catch_up(sim, other, service));
     position(sim, host, service)
 }
 
 /// The host's disk is replaced by an empty one.
-pub fn lose_data(sim: &mut Simulation<'_>, host: Id) {
+pub fn lose_data(sim: &mut Simulation, host: Id) {
     let name = sim.machines[host].name().clone();
     for service in Vec::from_iter(sim.databases.keys().cloned()) {
         drivers::crash_service(sim, host, Some(&service), None, true);

@@ -15,7 +15,7 @@ use crate::{Conduct, Fault, faults, machine, network, paths};
 
 const PROBE_TIME: Duration = Duration::from_millis(50);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Devices {
     /// The devices that say "off" for as long as that boot of their host runs.
     latched: BTreeSet<(Id, Life, DeviceId)>,
@@ -32,26 +32,28 @@ pub fn true_kind(device: &FenceDevice) -> FenceKind {
 }
 
 /// How the devices misbehave. One that is faulty in the run's initial records stays faulty.
-pub fn conduct_of(sim: &Simulation<'_>, host: Id, devices: &[FenceDevice]) -> Option<Conduct> {
+pub fn conduct_of(sim: &Simulation, host: Id, devices: &[FenceDevice]) -> Option<Conduct> {
     let faults = &sim.machines[host].member.device_faults;
     let known = devices.iter().find_map(|device| faults.get(&device.id()));
     let known = known.map(|fault| match fault {
         DeviceFault::Lied { .. } => Conduct::Lie,
         DeviceFault::Failing(_) | DeviceFault::NotInstalled => Conduct::Fail,
     });
-    faults::find(
-        sim,
-        host,
-        |fault| if let Fault::Fence(conduct) = fault { Some(*conduct) } else { None },
-    )
-    .or(known)
+    let scripted = |fault: &Fault| match fault {
+        Fault::Fence(conduct) => Some(*conduct),
+        Fault::DeviceDies(id) if devices.iter().any(|device| device.id() == *id) => {
+            Some(Conduct::Hang)
+        }
+        _ => None,
+    };
+    faults::find(sim, host, scripted).or(known)
 }
 
-fn is_latched(sim: &Simulation<'_>, host: Id, device: &FenceDevice) -> bool {
+fn is_latched(sim: &Simulation, host: Id, device: &FenceDevice) -> bool {
     sim.devices.latched.contains(&(host, sim.machines[host].boot, device.id()))
 }
 
-pub fn probe_device(sim: &mut Simulation<'_>, executor: Id, ticket: Ticket, task: PowerTask) {
+pub fn probe_device(sim: &mut Simulation, executor: Id, ticket: Ticket, task: PowerTask) {
     let Some(target) = network::host_named(sim, &task.host) else { return };
     let life = machine::daemon_life(sim, executor);
     let conduct = conduct_of(sim, target, &task.devices);
@@ -81,7 +83,7 @@ pub fn probe_device(sim: &mut Simulation<'_>, executor: Id, ticket: Ticket, task
 }
 
 pub fn switch(
-    sim: &mut Simulation<'_>,
+    sim: &mut Simulation,
     executor: Id,
     attempt: Option<Serial>,
     launch_by: Moment,
@@ -104,15 +106,18 @@ pub fn switch(
     let conduct = conduct_of(sim, target, &task.devices);
     let is_half_done = task.power == Power::Off && faults::has(sim, target, &Fault::FenceHalfDone);
     let takes = match conduct {
-        Some(Conduct::Hang) => limit,
+        Some(Conduct::Hang) => {
+            task.devices.iter().map(FenceDevice::time_to_fail).max().unwrap_or_default()
+        }
         Some(Conduct::Late) => limit / 2 + sim.up_to(limit / 2),
+        _ if let Some(times) = &sim.times => times.of_fence(&task.host, &task.devices).0,
         _ => sim.millis(200),
     };
     let boot = sim.machines[target].boot;
     let executor_boot = sim.machines[executor].boot;
     let launched = sim.oracle.epoch;
     let began = sim.now;
-    if task.power == Power::Off {
+    if task.power == Power::Off && !sim.is_rehearsal() {
         fencing::audit_fence(sim, target);
     }
     // The device has the command now, and carries it out whatever becomes of the executor.
@@ -190,7 +195,7 @@ pub fn switch(
 }
 
 /// Feeds the host's watchdog. Passing a timeout also arms it.
-pub fn feed_watchdog(sim: &mut Simulation<'_>, host: Id, timeout: Option<Duration>) {
+pub fn feed_watchdog(sim: &mut Simulation, host: Id, timeout: Option<Duration>) {
     let Some(timeout) = timeout.or(sim.machines[host].watchdog.map(|(timeout, _)| timeout)) else {
         return;
     };
@@ -200,7 +205,7 @@ pub fn feed_watchdog(sim: &mut Simulation<'_>, host: Id, timeout: Option<Duratio
     sim.after(timeout * (1 + host as u32 % 2), move |world| expire_watchdog(world, host, fed));
 }
 
-fn expire_watchdog(sim: &mut Simulation<'_>, host: Id, fed: u64) {
+fn expire_watchdog(sim: &mut Simulation, host: Id, fed: u64) {
     if sim.machines[host].watchdog.is_none_or(|(_, last)| last != fed) {
         return;
     } else if faults::has(sim, host, &Fault::PauseMachine) {

@@ -14,6 +14,7 @@ use crate::oracle::{Excuse, life, overlap, replicas, revisions};
 use crate::simulation::{Id, Simulation};
 use crate::{Conduct, Fault, databases, faults, findings, network, operator};
 
+#[derive(Clone)]
 pub struct Running {
     pub epoch: Epoch,
     /// The resource's exit is noticed at once, as a process's is.
@@ -33,11 +34,13 @@ pub struct Running {
 }
 
 /// An action under way.
+#[derive(Clone)]
 pub struct Pending {
     serial: u64,
     key: (InstanceId, ResourceName),
     action: Action,
     ends: Duration,
+    will_work: bool,
 }
 
 /// A primary and its replica share one resource, so their actions queue under the same key.
@@ -60,21 +63,35 @@ fn files_of(task: &Task) -> Vec<Value> {
 }
 
 impl Machine {
+    /// Whether an action that will work is under way, other than a look.
+    pub fn is_making_progress(&self) -> bool {
+        self.pending.iter().any(|pending| {
+            pending.will_work && !matches!(pending.action, Action::Check | Action::Probe)
+        })
+    }
+
     pub fn is_starting_or_stopping(&self) -> bool {
         self.pending.iter().any(|pending| !matches!(pending.action, Action::Check | Action::Probe))
     }
 }
 
-pub fn drive(sim: &mut Simulation<'_>, host: Id, mut task: Task, by_guard: bool) {
+pub fn drive(sim: &mut Simulation, host: Id, mut task: Task, by_guard: bool) {
     task.instance.service = sim.oracle.known_as(&task.instance.service).clone();
     let key = replica_key(&task);
     let serial = sim.next_serial();
     let conduct = conduct(sim, host, &task);
-    revisions::run_version(sim, host, &task);
+    if !sim.is_rehearsal() {
+        revisions::run_version(sim, host, &task);
+    }
     let limit = task.timeout();
     let takes = match conduct {
         Some(Conduct::Hang) => limit,
         Some(Conduct::Late) => sim.up_to(limit),
+        _ if let Some(time) =
+            sim.times.as_ref().and_then(|times| times.of(&sim.oracle.specs, &task)) =>
+        {
+            time
+        }
         _ => {
             sim.millis(if matches!(task.action, Action::Check | Action::Probe) { 10 } else { 100 })
         }
@@ -108,13 +125,16 @@ pub fn drive(sim: &mut Simulation<'_>, host: Id, mut task: Task, by_guard: bool)
         key: key.clone(),
         action: task.action,
         ends: turn + takes,
+        will_work: conduct.is_none(),
     });
     if !by_guard {
         machine.tasks.insert((task.epoch, key.1), serial);
     }
     // A start takes effect at its beginning or at its end, since each is worse in some race.
     let may_hold = conduct.is_none() || sim.scenario.heal;
-    if task.action == Action::Start && turn == sim.now && may_hold && sim.chance(50) {
+    if sim.is_rehearsal() {
+        stop_serving(sim, host, &task);
+    } else if task.action == Action::Start && turn == sim.now && may_hold && sim.chance(50) {
         bring_up(sim, host, &task);
     }
     let life = if by_guard {
@@ -150,8 +170,19 @@ pub fn drive(sim: &mut Simulation<'_>, host: Id, mut task: Task, by_guard: bool)
     });
 }
 
-fn conduct(sim: &Simulation<'_>, host: Id, task: &Task) -> Option<Conduct> {
-    if revisions::is_broken(task) {
+/// In a rehearsal, a resource serves nobody from the beginning of its stop.
+fn stop_serving(sim: &mut Simulation, host: Id, task: &Task) {
+    let key = (task.instance.clone(), task.resource.name.clone());
+    if let Some(running) =
+        sim.machines[host].running.get_mut(&key).filter(|_| task.action.is_stop())
+    {
+        running.hidden = true;
+        overlap::observe(sim, host, &task.instance);
+    }
+}
+
+fn conduct(sim: &Simulation, host: Id, task: &Task) -> Option<Conduct> {
+    if !sim.is_rehearsal() && revisions::is_broken(task) {
         return Some(Conduct::Fail);
     }
     let here = sim.active.iter().filter(|active| active.covers(host));
@@ -169,14 +200,14 @@ fn conduct(sim: &Simulation<'_>, host: Id, task: &Task) -> Option<Conduct> {
     })
 }
 
-fn finish(sim: &mut Simulation<'_>, host: Id, task: &Task, conduct: Option<Conduct>) -> Outcome {
+fn finish(sim: &mut Simulation, host: Id, task: &Task, conduct: Option<Conduct>) -> Outcome {
     let key = (task.instance.clone(), task.resource.name.clone());
     let is_here = sim.machines[host].running.get(&key).is_some_and(|running| !running.hidden);
     score(sim, host, task, conduct);
     let_go(sim, host, task);
     match (task.action, conduct) {
         (Action::MigrateTo, _) => migrate(sim, host, task, conduct),
-        _ if revisions::is_rejected(task) => Outcome::Failed(Failure {
+        _ if !sim.is_rehearsal() && revisions::is_rejected(task) => Outcome::Failed(Failure {
             severity: drover_model::Severity::Fatal,
             ..Failure::new("its file is rejected")
         }),
@@ -233,7 +264,7 @@ fn finish(sim: &mut Simulation<'_>, host: Id, task: &Task, conduct: Option<Condu
 }
 
 /// Points a replica at its primary, which fails unless that primary really runs.
-fn follow(sim: &mut Simulation<'_>, host: Id, task: &Task) -> Outcome {
+fn follow(sim: &mut Simulation, host: Id, task: &Task) -> Outcome {
     let mut copies = sim.machines.iter().flat_map(|machine| machine.running.values());
     let Some(primary) = primary_told(task).filter(|epoch| copies.any(|copy| copy.epoch == *epoch))
     else {
@@ -255,7 +286,7 @@ fn follow(sim: &mut Simulation<'_>, host: Id, task: &Task) -> Outcome {
 }
 
 /// Has a database's copy take writes from the primary on this host and of this epoch, or from none.
-pub fn point_at(sim: &mut Simulation<'_>, host: Id, task: &Task, primary: Option<(Id, Epoch)>) {
+pub fn point_at(sim: &mut Simulation, host: Id, task: &Task, primary: Option<(Id, Epoch)>) {
     let upstream = primary.map(|(primary, _)| sim.machines[primary].name().clone());
     sim.machines[host].running.entry(replica_key(task)).and_modify(|copy| {
         copy.upstream = upstream;
@@ -264,7 +295,7 @@ pub fn point_at(sim: &mut Simulation<'_>, host: Id, task: &Task, primary: Option
 }
 
 /// Makes a replica stop copying from a primary of whose demotion it is told.
-fn let_go(sim: &mut Simulation<'_>, host: Id, task: &Task) {
+fn let_go(sim: &mut Simulation, host: Id, task: &Task) {
     let replica = sim.machines[host].running.get_mut(&replica_key(task));
     if let Some((replica, notice)) = replica.zip(task.around.notice.as_ref()) {
         replica.upstream.take_if(|upstream| notice.is_of_a_former_primary(upstream));
@@ -272,7 +303,7 @@ fn let_go(sim: &mut Simulation<'_>, host: Id, task: &Task) {
 }
 
 /// Scores a replica. The simulated agent knows nothing of its data, and finds every replica fit.
-fn score(sim: &mut Simulation<'_>, host: Id, task: &Task, conduct: Option<Conduct>) {
+fn score(sim: &mut Simulation, host: Id, task: &Task, conduct: Option<Conduct>) {
     let is_unscored = task.around.peers.as_ref().is_some_and(|peers| peers.unscored);
     let is_replica =
         task.instance.part == Part::Main && task.resource.role == ResourceRole::Promotable;
@@ -293,7 +324,7 @@ fn score(sim: &mut Simulation<'_>, host: Id, task: &Task, conduct: Option<Conduc
 }
 
 /// A migration that reports a failure may have worked all the same.
-fn migrate(sim: &mut Simulation<'_>, host: Id, task: &Task, conduct: Option<Conduct>) -> Outcome {
+fn migrate(sim: &mut Simulation, host: Id, task: &Task, conduct: Option<Conduct>) -> Outcome {
     let key = replica_key(task);
     let is_sound = matches!(conduct, None | Some(Conduct::Late));
     let target = task.around.partner.as_ref().and_then(|partner| network::host_named(sim, partner));
@@ -321,7 +352,7 @@ fn migrate(sim: &mut Simulation<'_>, host: Id, task: &Task, conduct: Option<Cond
     if is_sound { Outcome::Up } else { Outcome::Failed(Failure::new("its outcome is unknown")) }
 }
 
-fn bring_up(sim: &mut Simulation<'_>, host: Id, task: &Task) {
+fn bring_up(sim: &mut Simulation, host: Id, task: &Task) {
     let key = (task.instance.clone(), task.resource.name.clone());
     let watched = matches!(task.resource.driver, Driver::Process(_) | Driver::Postgres(_));
     let before = sim.machines[host].running.remove(&key);
@@ -359,7 +390,7 @@ fn bring_up(sim: &mut Simulation<'_>, host: Id, task: &Task) {
 }
 
 pub fn take_down(
-    sim: &mut Simulation<'_>,
+    sim: &mut Simulation,
     host: Id,
     key: (InstanceId, ResourceName),
 ) -> Option<Running> {
@@ -373,7 +404,7 @@ pub fn take_down(
 
 /// Ends the service's last resource here, or all of them.
 pub fn crash_service(
-    sim: &mut Simulation<'_>,
+    sim: &mut Simulation,
     host: Id,
     service: Option<&ServiceName>,
     resource: Option<&ResourceName>,
@@ -396,7 +427,7 @@ pub fn crash_service(
 }
 
 /// Starts, under no grant, whatever of the service can exist outside Drover.
-pub fn start_by_hand(sim: &mut Simulation<'_>, host: Id, service: &ServiceName) {
+pub fn start_by_hand(sim: &mut Simulation, host: Id, service: &ServiceName) {
     let instance = service.instance(0);
     let resources = sim.oracle.resources_of(service);
     for resource in resources

@@ -9,6 +9,7 @@ use crate::oracle::{Excuse, fencing, life, liveness, overlap};
 use crate::simulation::{Id, Simulation};
 use crate::{Cue, Fault, Step, Target, databases, drivers, machine, operator, store};
 
+#[derive(Clone)]
 pub struct Active {
     serial: u64,
     pub fault: Fault,
@@ -34,16 +35,16 @@ impl Fault {
 /// The hosts that a cue's effect came from and was aimed at.
 pub type Cast = (Id, Id);
 
-pub fn find<T>(sim: &Simulation<'_>, host: Id, pick: impl Fn(&Fault) -> Option<T>) -> Option<T> {
+pub fn find<T>(sim: &Simulation, host: Id, pick: impl Fn(&Fault) -> Option<T>) -> Option<T> {
     sim.active.iter().filter(|active| active.covers(host)).find_map(|active| pick(&active.fault))
 }
 
-pub fn has(sim: &Simulation<'_>, host: Id, fault: &Fault) -> bool {
+pub fn has(sim: &Simulation, host: Id, fault: &Fault) -> bool {
     sim.active.iter().any(|active| active.covers(host) && active.fault == *fault)
 }
 
 /// Whether the whole host is paused, or the process that `pause` would pause.
-pub fn is_paused(sim: &Simulation<'_>, host: Id, pause: Fault) -> bool {
+pub fn is_paused(sim: &Simulation, host: Id, pause: Fault) -> bool {
     let pauses = |fault: &Fault| {
         matches!(fault, Fault::PauseHost | Fault::PauseMachine)
             || (fault.is_pause() && *fault == pause)
@@ -51,7 +52,7 @@ pub fn is_paused(sim: &Simulation<'_>, host: Id, pause: Fault) -> bool {
     sim.active.iter().any(|active| active.host == Some(host) && pauses(&active.fault))
 }
 
-pub fn take_cued(sim: &mut Simulation<'_>, host: Id, effect: &Effect) -> Option<(Step, Cast)> {
+pub fn take_cued(sim: &mut Simulation, host: Id, effect: &Effect) -> Option<(Step, Cast)> {
     sim.armed.first()?;
     let (cue, addressee) = match effect {
         Effect::ToControls(Up::Beat(_)) => (Cue::Beat, None),
@@ -89,7 +90,7 @@ pub fn take_cued(sim: &mut Simulation<'_>, host: Id, effect: &Effect) -> Option<
     Some((sim.armed.remove(index), (host, addressee.map_or(host, |name| sim.ids[name]))))
 }
 
-pub fn stored_leader(sim: &Simulation<'_>) -> Option<Id> {
+pub fn stored_leader(sim: &Simulation) -> Option<Id> {
     if let Record::Leader(name) = sim.store.get(&Key::Leader)? {
         sim.ids.get(name).copied()
     } else {
@@ -98,7 +99,7 @@ pub fn stored_leader(sim: &Simulation<'_>) -> Option<Id> {
 }
 
 fn resolve(
-    sim: &Simulation<'_>,
+    sim: &Simulation,
     target: &Target,
     service: Option<&ServiceName>,
     cast: Option<Cast>,
@@ -124,7 +125,7 @@ fn resolve(
     one.into_iter().collect()
 }
 
-pub fn strike(sim: &mut Simulation<'_>, step: &Step, cast: Option<Cast>) {
+pub fn strike(sim: &mut Simulation, step: &Step, cast: Option<Cast>) {
     let [hosts, peers] = [&step.host, &step.peer].map(|target| {
         target.as_ref().map(|target| resolve(sim, target, step.service.as_ref(), cast))
     });
@@ -135,7 +136,10 @@ pub fn strike(sim: &mut Simulation<'_>, step: &Step, cast: Option<Cast>) {
     sim.oracle.begin(sim.now);
     liveness::notice_hold(sim);
     life::notice_stale(sim);
-    sim.note("fault", describe(sim, step, hosts.as_deref(), peers.as_deref()));
+    // A rehearsal says in its own words what it supposes.
+    if !sim.is_rehearsal() {
+        sim.note("fault", describe(sim, step, hosts.as_deref(), peers.as_deref()));
+    }
     if let Fault::Command(operation) = &step.fault {
         return operator::command(sim, operation.clone());
     } else if let Fault::Submit { operation, dry_run, options } = &step.fault {
@@ -171,7 +175,7 @@ pub fn strike(sim: &mut Simulation<'_>, step: &Step, cast: Option<Cast>) {
 }
 
 /// Applies a fault's immediate effect to the host, and returns whether the fault stays active.
-fn strike_host(sim: &mut Simulation<'_>, step: &Step, host: Id) -> bool {
+fn strike_host(sim: &mut Simulation, step: &Step, host: Id) -> bool {
     let powered = sim.machines[host].powered;
     let service = step.service.as_ref();
     // A guard that cannot run cannot end a lease.
@@ -222,11 +226,11 @@ fn strike_host(sim: &mut Simulation<'_>, step: &Step, host: Id) -> bool {
     matches!(step.fault, Fault::PowerOff | Fault::Destroy | Fault::StopDaemon | Fault::MemoryShort)
 }
 
-pub fn lift(sim: &mut Simulation<'_>, which: impl Fn(&Active) -> bool) {
+pub fn lift(sim: &mut Simulation, which: impl Fn(&Active) -> bool) {
     let lifted: Vec<_> = sim.active.extract_if(.., |active| which(active)).collect();
     let ended: std::collections::BTreeSet<_> =
         lifted.iter().map(|active| active.fault.kind()).collect();
-    if !ended.is_empty() {
+    if !ended.is_empty() && !sim.is_rehearsal() {
         sim.note("fault", format!("end of {}", listed(ended).replace(['_', '.'], " ")));
     }
     for (fault, host) in lifted.into_iter().filter_map(|active| Some((active.fault, active.host?)))
@@ -252,19 +256,14 @@ pub fn lift(sim: &mut Simulation<'_>, which: impl Fn(&Active) -> bool) {
     surroundings_changed(sim);
 }
 
-pub fn surroundings_changed(sim: &mut Simulation<'_>) {
+pub fn surroundings_changed(sim: &mut Simulation) {
     sim.oracle.calm_since = sim.now;
     fencing::review_health(sim);
     overlap::review_service(sim);
     store::refresh_watches(sim);
 }
 
-fn describe(
-    sim: &Simulation<'_>,
-    step: &Step,
-    hosts: Option<&[Id]>,
-    peers: Option<&[Id]>,
-) -> String {
+fn describe(sim: &Simulation, step: &Step, hosts: Option<&[Id]>, peers: Option<&[Id]>) -> String {
     let names = |ids: &[Id]| listed(ids.iter().map(|&id| sim.machines[id].name()));
     let mut text = match &step.fault {
         Fault::Command(drover_model::Operation::Apply { specs, .. }) => {

@@ -8,7 +8,7 @@ use crate::simulation::{Id, Simulation};
 use crate::{Fault, databases, drivers, mirrors, network};
 
 /// Amends the outcome of an action that has just ended.
-pub fn with_findings(sim: &mut Simulation<'_>, host: Id, task: &Task, outcome: Outcome) -> Outcome {
+pub fn with_findings(sim: &mut Simulation, host: Id, task: &Task, outcome: Outcome) -> Outcome {
     match (task.action, &task.resource.driver, outcome) {
         (Action::Check, ..) if strikes(sim, host, task, &Fault::ChecksCannotRun) => {
             sim.reach("a check cannot run");
@@ -52,7 +52,7 @@ pub fn with_findings(sim: &mut Simulation<'_>, host: Id, task: &Task, outcome: O
     }
 }
 
-fn strikes(sim: &Simulation<'_>, host: Id, task: &Task, fault: &Fault) -> bool {
+fn strikes(sim: &Simulation, host: Id, task: &Task, fault: &Fault) -> bool {
     sim.active.iter().any(|active| {
         active.fault == *fault
             && active.covers(host)

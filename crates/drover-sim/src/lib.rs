@@ -12,6 +12,7 @@ mod faults;
 mod findings;
 mod generate;
 mod genesis;
+mod incident;
 mod machine;
 mod mirrors;
 mod network;
@@ -19,19 +20,27 @@ mod operator;
 mod oracle;
 mod paths;
 mod programs;
+mod prove;
+mod rehearsal;
 mod report;
 mod scenario;
 mod shrink;
 mod simulation;
 mod store;
-mod what_if;
+mod times;
 
+use std::sync::{Arc, Mutex};
+
+use drover_core::recording::Recorded;
+use drover_model::HostName;
 pub use generate::generate;
-pub use network::Garble;
+pub use incident::scenario_of;
+pub use prove::{Cell, Covered, Finding, Inquiry, Mend, Row, Scope, Verdict, prove};
+pub use rehearsal::{Cause, Forecast, Outlook, Subject, Supposition, what_if};
 pub use report::{Entry, RARE_STATES, Report, Violation};
 pub use scenario::*;
 pub use shrink::shrink;
-pub use what_if::{Forecast, Outlook, Subject, Supposition, what_if};
+pub use times::Times;
 
 use crate::oracle::health;
 
@@ -42,8 +51,22 @@ pub fn run(scenario: &Scenario) -> Report {
 }
 
 /// Passes each message between hosts through `garble`, as JSON. The guarantees do not hold then.
-pub fn run_garbled(scenario: &Scenario, garble: Garble) -> Report {
+pub fn run_garbled(
+    scenario: &Scenario,
+    garble: impl FnMut(&mut serde_json::Value) + Send + 'static,
+) -> Report {
     let mut simulation = simulation::Simulation::new(scenario, genesis::records(scenario));
-    simulation.garble = Some(garble);
+    simulation.garble = Some(Arc::new(Mutex::new(garble)));
     simulation.run()
+}
+
+/// Runs the scenario, and gives what the control hosts that run at its end have recorded.
+pub fn run_recorded(scenario: &Scenario) -> Vec<(HostName, Recorded)> {
+    let mut simulation = simulation::Simulation::new(scenario, genesis::records(scenario));
+    simulation.is_recording = true;
+    simulation.play();
+    let recorded = |machine: &machine::Machine| {
+        Some((machine.name().clone(), machine.daemon.as_ref()?.mind.recorded()?))
+    };
+    simulation.machines.iter().filter_map(recorded).collect()
 }

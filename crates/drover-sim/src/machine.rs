@@ -25,14 +25,16 @@ pub const FIRST_SECOND: i64 = 1_800_000_000;
 /// Clocks run up to this many millionths fast or slow: hundreds of times what quartz does.
 const DRIFT: u32 = 9000;
 /// From the power coming on to the daemon starting.
-const BOOT_TIME: u64 = 3000;
+pub const BOOT_TIME: Duration = Duration::from_secs(3);
 
+#[derive(Clone)]
 pub struct Process<M> {
     pub mind: M,
     pub life: Life,
     wake: Duration,
 }
 
+#[derive(Clone)]
 pub struct Machine {
     pub member: Member,
     pub powered: bool,
@@ -58,6 +60,8 @@ pub struct Machine {
     pub programs: BTreeSet<Serial>,
     /// The armed watchdog's timeout, and the serial of its last feeding.
     pub watchdog: Option<(Duration, u64)>,
+    /// Whether its guard was last told of a leased instance.
+    pub has_lease: bool,
     /// The happenings that wait for a pause to end.
     pub backlog: Vec<Happening>,
     pub newest_orders: Revision,
@@ -86,6 +90,7 @@ impl Machine {
             pending: Vec::new(),
             programs: BTreeSet::new(),
             watchdog: None,
+            has_lease: false,
             backlog: Vec::new(),
             newest_orders: 0,
             tasks: BTreeMap::new(),
@@ -123,23 +128,23 @@ pub fn boot_id(boot: Life) -> Boot {
     format!("boot{boot}").parse().expect("it is letters and digits")
 }
 
-pub fn power_on(sim: &mut Simulation<'_>, host: Id) {
+pub fn power_on(sim: &mut Simulation, host: Id) {
     if !sim.machines[host].powered && !faults::has(sim, host, &Fault::Destroy) {
         switch_on(sim, host);
-        let delay = sim.millis(BOOT_TIME);
+        let delay = sim.up_to(BOOT_TIME);
         sim.on_host(host, delay, move |world| start_daemon(world, host));
     }
 }
 
 /// Boots a host that is on from the start. All such hosts have the first boot id.
-pub fn boot(sim: &mut Simulation<'_>, host: Id) {
+pub fn boot(sim: &mut Simulation, host: Id) {
     switch_on(sim, host);
     sim.machines[host].boot = 0;
     let delay = sim.millis(20);
     sim.on_host(host, delay, move |world| start_daemon(world, host));
 }
 
-fn switch_on(sim: &mut Simulation<'_>, host: Id) {
+fn switch_on(sim: &mut Simulation, host: Id) {
     sim.machines[host].booted_frozen = faults::has(sim, host, &Fault::BootFrozen);
     let boot = sim.next_serial();
     let machine = &mut sim.machines[host];
@@ -149,7 +154,7 @@ fn switch_on(sim: &mut Simulation<'_>, host: Id) {
     machine.newest_orders = 0;
 }
 
-pub fn power_off(sim: &mut Simulation<'_>, host: Id) {
+pub fn power_off(sim: &mut Simulation, host: Id) {
     let never = sim.next_serial();
     operator::daemon_ended(sim, host);
     let machine = &mut sim.machines[host];
@@ -169,7 +174,7 @@ pub fn power_off(sim: &mut Simulation<'_>, host: Id) {
     faults::surroundings_changed(sim);
 }
 
-pub fn start_daemon(sim: &mut Simulation<'_>, host: Id) {
+pub fn start_daemon(sim: &mut Simulation, host: Id) {
     let life = sim.next_serial();
     let machine = &sim.machines[host];
     if !machine.powered || machine.daemon.is_some() {
@@ -188,6 +193,7 @@ pub fn start_daemon(sim: &mut Simulation<'_>, host: Id) {
     };
     let mind =
         Node::new(me, machine.roster.clone(), machine.memory.clone(), machine.clock(sim.now));
+    let mind = if sim.is_recording { mind.recording() } else { mind };
     sim.machines[host].daemon = Some(Process { mind, life, wake: Duration::MAX });
     if is_strained(sim, host) {
         examine(sim, host);
@@ -199,12 +205,12 @@ pub fn start_daemon(sim: &mut Simulation<'_>, host: Id) {
 }
 
 /// Whether the host is short of resources. One that is short in the initial records stays so.
-fn is_strained(sim: &Simulation<'_>, host: Id) -> bool {
+fn is_strained(sim: &Simulation, host: Id) -> bool {
     faults::has(sim, host, &Fault::MemoryShort)
         || !sim.machines[host].member.conditions.short_of.is_empty()
 }
 
-pub fn examine(sim: &mut Simulation<'_>, host: Id) {
+pub fn examine(sim: &mut Simulation, host: Id) {
     let free = [("memory".to_owned(), if is_strained(sim, host) { 0.0 } else { 50.0 })].into();
     tell_daemon(
         sim,
@@ -214,7 +220,7 @@ pub fn examine(sim: &mut Simulation<'_>, host: Id) {
     );
 }
 
-pub fn end_daemon(sim: &mut Simulation<'_>, host: Id, on_purpose: bool) {
+pub fn end_daemon(sim: &mut Simulation, host: Id, on_purpose: bool) {
     if on_purpose {
         tell_guard(sim, host, guard::Input::Daemon(ToGuard::Leaving));
     }
@@ -226,7 +232,7 @@ pub fn end_daemon(sim: &mut Simulation<'_>, host: Id, on_purpose: bool) {
     faults::surroundings_changed(sim);
 }
 
-pub fn end_guard(sim: &mut Simulation<'_>, host: Id) {
+pub fn end_guard(sim: &mut Simulation, host: Id) {
     (sim.machines[host].guard, sim.machines[host].proxy_roster) = (None, None);
     sim.active.retain(|active| !(active.fault == Fault::PauseGuard && active.host == Some(host)));
     let delay = sim.millis(50);
@@ -235,7 +241,7 @@ pub fn end_guard(sim: &mut Simulation<'_>, host: Id) {
 }
 
 /// The daemon connects to its guard, and starts one if there is none.
-pub fn connect_guard(sim: &mut Simulation<'_>, host: Id) {
+pub fn connect_guard(sim: &mut Simulation, host: Id) {
     let life = sim.next_serial();
     let machine = &sim.machines[host];
     if machine.daemon.is_none() || faults::is_paused(sim, host, Fault::PauseDaemon) {
@@ -251,13 +257,13 @@ pub fn connect_guard(sim: &mut Simulation<'_>, host: Id) {
 }
 
 /// Sends the input to the daemon that runs now. No later daemon receives it.
-pub fn tell_daemon(sim: &mut Simulation<'_>, host: Id, delay: Duration, input: Input) {
+pub fn tell_daemon(sim: &mut Simulation, host: Id, delay: Duration, input: Input) {
     if let Some(life) = sim.machines[host].daemon.as_ref().map(|daemon| daemon.life) {
         sim.schedule(delay, Happening::Daemon(host, Some(life), Box::new(input)));
     }
 }
 
-pub fn tell_guard(sim: &mut Simulation<'_>, host: Id, input: guard::Input) {
+pub fn tell_guard(sim: &mut Simulation, host: Id, input: guard::Input) {
     let machine = &sim.machines[host];
     let over_the_socket = matches!(input, guard::Input::Daemon(_) | guard::Input::DaemonGone);
     if let Some(life) = machine
@@ -270,7 +276,7 @@ pub fn tell_guard(sim: &mut Simulation<'_>, host: Id, input: guard::Input) {
     }
 }
 
-pub fn happen(sim: &mut Simulation<'_>, happening: Happening) {
+pub fn happen(sim: &mut Simulation, happening: Happening) {
     let (host, pause) = match &happening {
         Happening::Daemon(host, ..)
         | Happening::WakeDaemon(host, _)
@@ -295,7 +301,7 @@ pub fn happen(sim: &mut Simulation<'_>, happening: Happening) {
 }
 
 /// Schedules the process's next turn, unless one that is no later is scheduled already.
-fn wake_by(sim: &mut Simulation<'_>, host: Id, moment: Moment, of_guard: bool) {
+fn wake_by(sim: &mut Simulation, host: Id, moment: Moment, of_guard: bool) {
     let delay = sim.machines[host].until(sim.now, moment);
     let machine = &mut sim.machines[host];
     let process = if of_guard {
@@ -318,7 +324,7 @@ fn wake_by(sim: &mut Simulation<'_>, host: Id, moment: Moment, of_guard: bool) {
     }
 }
 
-fn run_daemon(sim: &mut Simulation<'_>, host: Id, life: Option<Life>, input: Option<Input>) {
+fn run_daemon(sim: &mut Simulation, host: Id, life: Option<Life>, input: Option<Input>) {
     if let Some(Input::Down { message, .. }) = &input
         && let Some(orders) = message.orders()
     {
@@ -342,7 +348,7 @@ fn run_daemon(sim: &mut Simulation<'_>, host: Id, life: Option<Life>, input: Opt
     perform_all(sim, host, life, turn.effects);
 }
 
-fn perform_all(sim: &mut Simulation<'_>, host: Id, life: Life, effects: Vec<Effect>) {
+fn perform_all(sim: &mut Simulation, host: Id, life: Life, effects: Vec<Effect>) {
     let mut effects = effects.into_iter();
     while let Some(effect) = effects.as_slice().first() {
         let cued = faults::take_cued(sim, host, effect);
@@ -362,11 +368,16 @@ fn perform_all(sim: &mut Simulation<'_>, host: Id, life: Life, effects: Vec<Effe
     }
 }
 
-fn perform(sim: &mut Simulation<'_>, host: Id, effect: Effect) {
+fn perform(sim: &mut Simulation, host: Id, effect: Effect) {
     match effect {
         Effect::ToControls(message) => network::send_up(sim, host, message, false),
         Effect::ToAgent(agent, message) => network::send_down(sim, host, &agent, message),
-        Effect::ToGuard(message) => tell_guard(sim, host, guard::Input::Daemon(message)),
+        Effect::ToGuard(message) => {
+            if let ToGuard::LeaseSet(set) = &message {
+                sim.machines[host].has_lease = !set.leased_instances.is_empty();
+            }
+            tell_guard(sim, host, guard::Input::Daemon(message))
+        }
         Effect::Roster(roster) => sim.machines[host].roster = roster,
         Effect::Commit(transaction) => store::commit(sim, host, transaction),
         Effect::Perform(task) => drivers::drive(sim, host, *task, false),
@@ -409,11 +420,11 @@ fn perform(sim: &mut Simulation<'_>, host: Id, effect: Effect) {
     }
 }
 
-pub fn daemon_life(sim: &Simulation<'_>, host: Id) -> Option<Life> {
+pub fn daemon_life(sim: &Simulation, host: Id) -> Option<Life> {
     sim.machines[host].daemon.as_ref().map(|daemon| daemon.life)
 }
 
-fn remember(sim: &mut Simulation<'_>, host: Id, life: Option<Life>, ticket: u64, memory: Memory) {
+fn remember(sim: &mut Simulation, host: Id, life: Option<Life>, ticket: u64, memory: Memory) {
     if daemon_life(sim, host) != life || sim.machines[host].remembered > (life, ticket) {
         return;
     }
@@ -425,7 +436,7 @@ fn remember(sim: &mut Simulation<'_>, host: Id, life: Option<Life>, ticket: u64,
     tell_daemon(sim, host, Duration::ZERO, Input::Remembered(result));
 }
 
-fn run_guard(sim: &mut Simulation<'_>, host: Id, life: Option<Life>, input: Option<guard::Input>) {
+fn run_guard(sim: &mut Simulation, host: Id, life: Option<Life>, input: Option<guard::Input>) {
     let mut turn = sim.machines[host].turn(sim.now);
     let machine = &mut sim.machines[host];
     let Some(guard) =

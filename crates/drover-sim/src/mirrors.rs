@@ -50,7 +50,7 @@ impl Pair {
         self.last_writes.get(&host) == Some(&self.acknowledged)
     }
 
-    fn is_linked(&self, sim: &Simulation<'_>) -> bool {
+    fn is_linked(&self, sim: &Simulation) -> bool {
         let is_up = |host: &Id| {
             let mut running = sim.machines[*host].running.keys();
             running.any(|(id, name)| id.service == self.service && *name == self.resource)
@@ -60,7 +60,7 @@ impl Pair {
     }
 
     /// The primary, while its file system is mounted.
-    fn mounted(&self, sim: &Simulation<'_>) -> Option<&Primary> {
+    fn mounted(&self, sim: &Simulation) -> Option<&Primary> {
         self.primary.as_ref().filter(|primary| {
             let key = (self.service.instance(0), primary.mount.clone());
             let running = sim.machines[primary.host].running.get(&key);
@@ -70,7 +70,7 @@ impl Pair {
 }
 
 /// Amends the outcome of an action that has worked on a mirrored volume or on its copy.
-pub fn finish(sim: &mut Simulation<'_>, host: Id, task: &Task, mirror: &Mirror) -> Outcome {
+pub fn finish(sim: &mut Simulation, host: Id, task: &Task, mirror: &Mirror) -> Outcome {
     let Some(volume) = task.resource.driver.volume() else { return Outcome::Up };
     if let Driver::Drbd(_) = task.resource.driver {
         attach(sim, host, task, volume, mirror);
@@ -83,7 +83,7 @@ pub fn finish(sim: &mut Simulation<'_>, host: Id, task: &Task, mirror: &Mirror) 
     Outcome::Up
 }
 
-fn attach(sim: &mut Simulation<'_>, host: Id, task: &Task, volume: &VolumeName, mirror: &Mirror) {
+fn attach(sim: &mut Simulation, host: Id, task: &Task, volume: &VolumeName, mirror: &Mirror) {
     let Some(&peer) = sim.ids.get(&mirror.peer).filter(|_| !sim.mirrors.contains_key(volume))
     else {
         return;
@@ -106,7 +106,7 @@ fn attach(sim: &mut Simulation<'_>, host: Id, task: &Task, volume: &VolumeName, 
 }
 
 fn promote(
-    sim: &mut Simulation<'_>,
+    sim: &mut Simulation,
     host: Id,
     task: &Task,
     volume: &VolumeName,
@@ -135,7 +135,7 @@ fn promote(
 }
 
 /// Reports what the host sees of the copies, if the record differs or its writes are held.
-fn report_status(sim: &mut Simulation<'_>, host: Id, volume: &VolumeName, mirror: &Mirror) {
+fn report_status(sim: &mut Simulation, host: Id, volume: &VolumeName, mirror: &Mirror) {
     let Some(pair) = sim.mirrors.get(volume) else { return };
     let is_linked = pair.is_linked(sim);
     let primary = pair.mounted(sim).filter(|primary| primary.host == host);
@@ -162,7 +162,7 @@ fn report_status(sim: &mut Simulation<'_>, host: Id, volume: &VolumeName, mirror
 }
 
 fn report(
-    sim: &Simulation<'_>,
+    sim: &Simulation,
     host: Id,
     volume: &VolumeName,
     current: BTreeSet<HostName>,
@@ -179,13 +179,13 @@ fn report(
 }
 
 /// Returns the submission's key, unless the host cannot reach the leader.
-fn send(sim: &mut Simulation<'_>, host: Id, report: CopiesReport) -> Option<String> {
+fn send(sim: &mut Simulation, host: Id, report: CopiesReport) -> Option<String> {
     faults::stored_leader(sim).filter(|leader| *leader == host || can_talk(sim, host, *leader))?;
     Some(operator::file(sim, Operation::Copies(report), false, Default::default()))
 }
 
 /// Sends a report that the primary's writes wait for.
-fn ask(sim: &mut Simulation<'_>, host: Id, report: CopiesReport) {
+fn ask(sim: &mut Simulation, host: Id, report: CopiesReport) {
     let volume = report.volume.clone();
     let key = send(sim, host, report);
     let primary = sim.mirrors.get_mut(&volume).and_then(|pair| pair.primary.as_mut());
@@ -193,14 +193,14 @@ fn ask(sim: &mut Simulation<'_>, host: Id, report: CopiesReport) {
 }
 
 /// Call when a submission is acknowledged.
-pub fn stored(sim: &mut Simulation<'_>, key: &str) {
+pub fn stored(sim: &mut Simulation, key: &str) {
     for primary in sim.mirrors.values_mut().filter_map(|pair| pair.primary.as_mut()) {
         primary.may_write_alone |= primary.asked.iter().any(|asked| asked == key);
     }
 }
 
 /// Resynchronises and writes, now and from then on.
-fn work(sim: &mut Simulation<'_>, volume: VolumeName) {
+fn work(sim: &mut Simulation, volume: VolumeName) {
     let mut pair = sim.mirrors[&volume].clone();
     let is_linked = pair.is_linked(sim);
     if is_linked && sim.chance(20) {
@@ -242,7 +242,7 @@ fn work(sim: &mut Simulation<'_>, volume: VolumeName) {
     sim.after(pause, move |world| work(world, volume));
 }
 
-fn audit(sim: &mut Simulation<'_>, volume: &VolumeName, pair: &Pair) {
+fn audit(sim: &mut Simulation, volume: &VolumeName, pair: &Pair) {
     let Some(current) = recorded(sim, volume, pair).filter(|current| !current.forced) else {
         return;
     };
@@ -255,7 +255,7 @@ fn audit(sim: &mut Simulation<'_>, volume: &VolumeName, pair: &Pair) {
 }
 
 fn recorded<'a>(
-    sim: &'a Simulation<'_>,
+    sim: &'a Simulation,
     volume: &VolumeName,
     pair: &Pair,
 ) -> Option<&'a CurrentCopies> {
@@ -270,7 +270,7 @@ fn recorded<'a>(
 }
 
 /// Names a volume whose copies are linked, and are not both recorded as current.
-pub fn unsettled(sim: &Simulation<'_>) -> Option<String> {
+pub fn unsettled(sim: &Simulation) -> Option<String> {
     let (volume, _) = sim.mirrors.iter().find(|(volume, pair)| {
         pair.is_linked(sim)
             && recorded(sim, volume, pair).is_none_or(|current| current.hosts.len() < 2)

@@ -1,6 +1,7 @@
 //! Messages between hosts. It is worse than the TCP that carries them for real: a message may be
 //! repeated, overtaken, or delivered to a later daemon, even after a reboot.
 
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use drover_core::{Down, Input, Orders, Up, Want, guard};
@@ -11,24 +12,26 @@ use serde::de::DeserializeOwned;
 use crate::simulation::{Happening, Id, Simulation};
 use crate::{Fault, machine};
 
-pub type Garble = Box<dyn FnMut(&mut serde_json::Value)>;
+pub type Garble = Arc<Mutex<dyn FnMut(&mut serde_json::Value) + Send>>;
 
 /// Garbles a message if the run asks for that. If the result does not parse, the original is used.
-fn garbled<T: Serialize + DeserializeOwned>(sim: &mut Simulation<'_>, message: T) -> T {
-    let Some(garble) = &mut sim.garble else { return message };
+fn garbled<T: Serialize + DeserializeOwned>(sim: &Simulation, message: T) -> T {
+    let Some(Ok(mut garble)) = sim.garble.as_ref().map(|garble| garble.lock()) else {
+        return message;
+    };
     let mut json = serde_json::to_value(&message).unwrap_or_default();
     garble(&mut json);
     serde_json::from_value(json).unwrap_or(message)
 }
 
 /// The host that an order names. Only a garbled order may name one that does not exist.
-pub fn host_named(sim: &Simulation<'_>, name: &HostName) -> Option<Id> {
+pub fn host_named(sim: &Simulation, name: &HostName) -> Option<Id> {
     let host = sim.ids.get(name).copied();
     assert!(host.is_some() || sim.garble.is_some(), "an order names {name}, which does not exist");
     host
 }
 
-pub fn is_cut(sim: &Simulation<'_>, from: Id, to: Id) -> bool {
+pub fn is_cut(sim: &Simulation, from: Id, to: Id) -> bool {
     from != to
         && sim.active.iter().any(|active| {
             let joins =
@@ -43,7 +46,7 @@ pub fn is_cut(sim: &Simulation<'_>, from: Id, to: Id) -> bool {
 }
 
 /// When each copy of a message arrives.
-fn arrivals(sim: &mut Simulation<'_>, from: Id, to: Id) -> [Option<Duration>; 2] {
+fn arrivals(sim: &mut Simulation, from: Id, to: Id) -> [Option<Duration>; 2] {
     let mut lose = 0;
     let mut duplicate = 0;
     let mut delay = Duration::ZERO;
@@ -73,7 +76,7 @@ fn arrivals(sim: &mut Simulation<'_>, from: Id, to: Id) -> [Option<Duration>; 2]
     arrivals
 }
 
-pub fn send_up(sim: &mut Simulation<'_>, from: Id, message: Up, from_guard: bool) {
+pub fn send_up(sim: &mut Simulation, from: Id, message: Up, from_guard: bool) {
     let machine = &sim.machines[from];
     let name = machine.name().clone();
     let link = machine.member.peer.addresses.first().copied();
@@ -104,7 +107,7 @@ pub fn send_up(sim: &mut Simulation<'_>, from: Id, message: Up, from_guard: bool
     }
 }
 
-pub fn send_down(sim: &mut Simulation<'_>, from: Id, agent: &HostName, message: Down) {
+pub fn send_down(sim: &mut Simulation, from: Id, agent: &HostName, message: Down) {
     let name = sim.machines[from].name().clone();
     // A garbled relay may name any host, and a daemon has no link to one that does not exist.
     let Some(&to) = sim.ids.get(agent) else { return };
@@ -124,7 +127,7 @@ pub fn send_down(sim: &mut Simulation<'_>, from: Id, agent: &HostName, message: 
     }
 }
 
-pub fn watch_orders(sim: &mut Simulation<'_>, host: Id, orders: &Orders) {
+pub fn watch_orders(sim: &mut Simulation, host: Id, orders: &Orders) {
     let boot = sim.machines[host].boot_id();
     let newest = sim.machines[host].newest_orders;
     sim.machines[host].newest_orders = newest.max(orders.revision);

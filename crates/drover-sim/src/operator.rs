@@ -15,7 +15,7 @@ use drover_core::schedule::rebalance;
 const RETRY: Duration = Duration::from_millis(500);
 const TRIES: u32 = 12;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Operator {
     /// Every command by its key, whether or not it was answered.
     pub sent: BTreeMap<String, Operation>,
@@ -24,13 +24,20 @@ pub struct Operator {
     waiting: BTreeMap<Ticket, (String, u32, usize)>,
     /// Commands that will be sent again.
     pub retrying: usize,
+    pub refusals: Vec<String>,
 }
 
-pub fn command(sim: &mut Simulation<'_>, operation: Operation) {
+impl Operator {
+    pub fn is_waiting(&self) -> bool {
+        self.retrying > 0 || !self.waiting.is_empty()
+    }
+}
+
+pub fn command(sim: &mut Simulation, operation: Operation) {
     file(sim, operation, false, JobOptions::default());
 }
 
-pub fn steer(sim: &mut Simulation<'_>, steering: Steering) {
+pub fn steer(sim: &mut Simulation, steering: Steering) {
     let open: Vec<_> =
         jobs::stored_jobs(sim).filter(|job| !job.state.has_ended()).map(|job| job.id).collect();
     if let Some(&job) = open.get(sim.next_serial() as usize % open.len().max(1)) {
@@ -40,7 +47,7 @@ pub fn steer(sim: &mut Simulation<'_>, steering: Steering) {
 
 /// Returns the submission's key.
 pub fn file(
-    sim: &mut Simulation<'_>,
+    sim: &mut Simulation,
     operation: Operation,
     dry_run: bool,
     options: JobOptions,
@@ -52,7 +59,7 @@ pub fn file(
     key
 }
 
-pub fn rebalance(sim: &mut Simulation<'_>) {
+pub fn rebalance(sim: &mut Simulation) {
     let limit = drover_place::Limit { work: 1_000_000, stop: None, threads: 1 };
     match liveness::inspect(sim)
         .map(|cluster| rebalance::plan(&mut cluster.allocations(), 10, limit))
@@ -69,7 +76,7 @@ pub fn rebalance(sim: &mut Simulation<'_>) {
     }
 }
 
-fn submit(sim: &mut Simulation<'_>, key: String, tries: u32) {
+fn submit(sim: &mut Simulation, key: String, tries: u32) {
     let Some(leader) =
         faults::stored_leader(sim).filter(|&leader| sim.machines[leader].daemon.is_some())
     else {
@@ -88,7 +95,7 @@ fn submit(sim: &mut Simulation<'_>, key: String, tries: u32) {
     );
 }
 
-fn retry(sim: &mut Simulation<'_>, key: String, tries: u32) {
+fn retry(sim: &mut Simulation, key: String, tries: u32) {
     if tries == 0 && sim.operator.sent[&key].is_host_report() {
         return;
     } else if tries == 0 {
@@ -101,14 +108,14 @@ fn retry(sim: &mut Simulation<'_>, key: String, tries: u32) {
     });
 }
 
-pub fn daemon_ended(sim: &mut Simulation<'_>, host: usize) {
+pub fn daemon_ended(sim: &mut Simulation, host: usize) {
     let lost = sim.operator.waiting.extract_if(.., |_, (.., leader)| *leader == host);
     for (_, (key, tries, _)) in Vec::from_iter(lost) {
         retry(sim, key, tries);
     }
 }
 
-pub fn answered(sim: &mut Simulation<'_>, ticket: Ticket, result: Result<Receipt, Error>) {
+pub fn answered(sim: &mut Simulation, ticket: Ticket, result: Result<Receipt, Error>) {
     let Some((key, tries, _)) = sim.operator.waiting.remove(&ticket) else { return };
     match result {
         Ok(Receipt { job: Some(job), .. }) => writes::audit_acknowledgement(sim, job, &key),
@@ -117,31 +124,22 @@ pub fn answered(sim: &mut Simulation<'_>, ticket: Ticket, result: Result<Receipt
         }
         Ok(_) => mirrors::stored(sim, &key),
         Err(error) if error.kind == ErrorKind::Unavailable => retry(sim, key, tries),
-        Err(error) if error.kind == ErrorKind::Failed => {
+        Err(error) if error.kind == ErrorKind::Failed && !sim.is_rehearsal() => {
             sim.violate("hard placement rules hold", error.message)
         }
         Err(_) if sim.operator.sent[&key].is_host_report() => {}
-        Err(error) => sim.note(
-            "drover",
-            format!(
-                "refused: {}",
-                [error.message.replace('\n', "; ")]
-                    .into_iter()
-                    .chain(
-                        error
-                            .validation_errors
-                            .iter()
-                            .map(|validation_error| validation_error.message.clone())
-                    )
-                    .collect::<Vec<_>>()
-                    .join("; ")
-            ),
-        ),
+        Err(error) => {
+            let flaws = error.validation_errors.iter().map(|flaw| flaw.message.clone());
+            let why = Vec::from_iter([error.message.replace('\n', "; ")].into_iter().chain(flaws))
+                .join("; ");
+            sim.note("drover", format!("refused: {why}"));
+            sim.operator.refusals.push(why);
+        }
     }
 }
 
 /// Excuses the copies on a host that an operator wrongly confirms to be off.
-pub fn confirmed_off(sim: &mut Simulation<'_>, host: usize) {
+pub fn confirmed_off(sim: &mut Simulation, host: usize) {
     if sim.machines[host].powered {
         overlap::excuse(sim, host, Excuse::Operator, sim.oracle.epoch);
     }

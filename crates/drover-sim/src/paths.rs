@@ -15,19 +15,19 @@ use crate::simulation::{Id, Life, Simulation};
 use crate::{Conduct, devices, machine, network, store};
 
 /// For each boot that has been unfenced, whether its path is still open.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Paths(BTreeMap<(Id, Life), bool>);
 
-fn path_of(sim: &Simulation<'_>, host: Id) -> Option<bool> {
+fn path_of(sim: &Simulation, host: Id) -> Option<bool> {
     sim.paths.0.get(&(host, sim.machines[host].boot)).copied()
 }
 
-pub fn is_open(sim: &Simulation<'_>, host: Id) -> bool {
+pub fn is_open(sim: &Simulation, host: Id) -> bool {
     path_of(sim, host) == Some(true)
 }
 
 /// Whether the path of the host's present boot was open, and has been closed.
-pub fn is_severed(sim: &Simulation<'_>, host: Id) -> bool {
+pub fn is_severed(sim: &Simulation, host: Id) -> bool {
     path_of(sim, host) == Some(false)
 }
 
@@ -36,7 +36,7 @@ fn is_reservation(devices: &[FenceDevice]) -> bool {
     devices.iter().any(|device| ["fence_scsi", "fence_mpath"].contains(&device.name()))
 }
 
-fn open(sim: &mut Simulation<'_>, host: Id) {
+fn open(sim: &mut Simulation, host: Id) {
     if is_severed(sim, host) {
         oracle::paths::audit_reopening(sim, host);
     }
@@ -44,7 +44,7 @@ fn open(sim: &mut Simulation<'_>, host: Id) {
 }
 
 /// Runs an `on`. One that fails in the run's initial records goes on failing.
-pub fn unfence(sim: &mut Simulation<'_>, executor: Id, serial: Serial, task: PowerTask) {
+pub fn unfence(sim: &mut Simulation, executor: Id, serial: Serial, task: PowerTask) {
     let Some(target) = network::host_named(sim, &task.host) else { return };
     let life = machine::daemon_life(sim, executor);
     let limit = task.devices.iter().map(FenceDevice::timeout).max().unwrap_or_default();
@@ -75,7 +75,7 @@ pub fn unfence(sim: &mut Simulation<'_>, executor: Id, serial: Serial, task: Pow
 
 /// Carries out an `off`. `launched` is the highest epoch at the attempt's launch.
 pub fn cut(
-    sim: &mut Simulation<'_>,
+    sim: &mut Simulation,
     executor: (Id, Life),
     target: Id,
     devices: &[FenceDevice],
@@ -96,7 +96,7 @@ pub fn cut(
 }
 
 /// Whether an operator would reboot the host: it is shown as cut off, or a restore has hidden that.
-pub fn needs_reboot(sim: &Simulation<'_>, host: Id) -> bool {
+pub fn needs_reboot(sim: &Simulation, host: Id) -> bool {
     let machine = &sim.machines[host];
     let paths = match sim.store.get(&Key::Member(machine.name().clone())) {
         Some(Record::Member(member)) => member.paths.as_ref(),

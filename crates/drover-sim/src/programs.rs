@@ -9,13 +9,13 @@ use crate::simulation::{Id, Simulation};
 use crate::{Fault, faults, machine, paths};
 
 pub fn invoke(
-    sim: &mut Simulation<'_>,
+    sim: &mut Simulation,
     host: Id,
     serial: Serial,
     launch_by: Moment,
     invocation: Invocation,
 ) {
-    let answer = move |world: &mut Simulation<'_>, answer| {
+    let answer = move |world: &mut Simulation, answer| {
         machine::tell_daemon(world, host, Default::default(), Input::Answered(serial, answer))
     };
     if sim.machines[host].clock(sim.now) >= launch_by {
@@ -26,7 +26,8 @@ pub fn invoke(
     if let Some(task) = invocation.unfence {
         return paths::unfence(sim, host, serial, *task);
     }
-    let name = invocation.command.first().cloned().unwrap_or_default();
+    let name =
+        invocation.command.first().filter(|_| !sim.is_rehearsal()).cloned().unwrap_or_default();
     let life = machine::daemon_life(sim, host);
     let about = ["PHASE", "OPERATION", "EVENT", "OBJECT"]
         .iter()
@@ -71,7 +72,7 @@ pub fn invoke(
     });
 }
 
-pub fn revoke(sim: &mut Simulation<'_>, host: Id, serial: Serial) {
+pub fn revoke(sim: &mut Simulation, host: Id, serial: Serial) {
     if sim.machines[host].programs.remove(&serial) {
         sim.reach("a cancellation kills a program");
         let killed = Answer::Failed(Failure::new("it was cancelled"));
@@ -80,7 +81,7 @@ pub fn revoke(sim: &mut Simulation<'_>, host: Id, serial: Serial) {
 }
 
 /// A check that fails in the initial records goes on failing.
-pub fn check_host(sim: &mut Simulation<'_>, host: Id, check: Box<HostCheck>) {
+pub fn check_host(sim: &mut Simulation, host: Id, check: Box<HostCheck>) {
     let failed = &sim.machines[host].member.conditions.failed_checks;
     let (takes, result) =
         if failed.0.contains_key(&check.name) || faults::has(sim, host, &Fault::Sick) {

@@ -104,6 +104,9 @@ pub struct Entry {
     /// `fault` from the script, `drover` for an event that it stored, or `truth` from the hosts.
     pub source: String,
     pub text: String,
+    /// The services that it is about, unless it is about a host.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub services: Vec<ServiceName>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -121,6 +124,13 @@ pub struct Report {
     pub hosts: BTreeMap<ServiceName, Vec<HostName>>,
     /// For how long, since the first step, each service that had run was whole on no host.
     pub downtime: BTreeMap<ServiceName, Duration>,
+}
+
+/// The first few of these, and how many more there are.
+pub fn some_of(items: &[impl fmt::Display]) -> String {
+    const SHOWN: usize = 6;
+    let shown = drover_model::listed(items.iter().take(SHOWN));
+    if items.len() > SHOWN { format!("{shown} and {} more", items.len() - SHOWN) } else { shown }
 }
 
 impl fmt::Display for Entry {

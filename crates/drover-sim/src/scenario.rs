@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use drover_model::{
-    Action, HostName, JobOptions, Operation, ResourceName, Role, ServiceName, Span, Spec, Steering,
-    is_default,
+    Action, DeviceId, HostName, JobOptions, Operation, ResourceName, Role, ServiceName, Span, Spec,
+    Steering, is_default,
 };
 use serde::{Deserialize, Serialize};
 
@@ -75,6 +75,23 @@ pub struct Step {
 }
 
 impl Scenario {
+    /// A cluster to which nothing happens.
+    pub fn of(hosts: BTreeMap<HostName, Role>, specs: Vec<Spec>) -> Self {
+        Self {
+            about: String::new(),
+            seed: 0,
+            hosts,
+            joining: Vec::new(),
+            external_store: false,
+            store_limits: None,
+            fence: Vec::new(),
+            specs,
+            script: Vec::new(),
+            until: Span::seconds(0),
+            heal: false,
+        }
+    }
+
     /// A file with one line for each spec and step. JSON on a line is YAML.
     pub fn to_yaml(&self) -> String {
         let all = serde_json::json!(self);
@@ -118,6 +135,10 @@ impl Step {
             resource: None,
             lasting: None,
         }
+    }
+
+    pub fn on(self, host: &HostName) -> Self {
+        Self { host: Some(Target::Named(host.clone())), ..self }
     }
 }
 
@@ -218,6 +239,8 @@ pub enum Fault {
 
     /// How the host's fence devices behave, also when they are to unfence it.
     Fence(Conduct),
+    /// One of the host's fence devices answers nothing.
+    DeviceDies(DeviceId),
     /// The host's fence agents fail after their first step, and their `status` then says "off".
     FenceHalfDone,
     Driver {
@@ -277,6 +300,9 @@ impl Fault {
         let mut words = Vec::new();
         if let Self::Submit { operation, .. } = self {
             return Self::Command(operation.clone()).kind();
+        }
+        if let Self::DeviceDies(_) = self {
+            return "device_dies".into();
         }
         while words.len() < 2 {
             value = match value {

@@ -22,6 +22,14 @@ pub fn shrink(mut scenario: Scenario) -> Scenario {
     scenario
 }
 
+/// The list without either half, and then without each item in turn.
+pub fn shorter<T: Clone>(list: &[T]) -> impl Iterator<Item = Vec<T>> {
+    let (first, second) = list.split_at(list.len() / 2);
+    let halves = [first, second].into_iter().filter(|half| half.len() < list.len());
+    let without = |index| [&list[..index], &list[index + 1..]].concat();
+    halves.map(<[T]>::to_vec).chain((0..list.len()).rev().map(without))
+}
+
 /// Lists simpler variants of the scenario. Each is strictly simpler, so the search ends.
 fn smaller(scenario: &Scenario) -> Vec<Scenario> {
     let mut candidates = Vec::new();
@@ -31,9 +39,8 @@ fn smaller(scenario: &Scenario) -> Vec<Scenario> {
         candidates.extend((candidate != *scenario && is_sound(&candidate)).then_some(candidate));
     };
     let steps = scenario.script.len();
-    attempt(&|scenario| scenario.script.truncate(steps / 2));
-    attempt(&|scenario| drop(scenario.script.drain(..steps / 2)));
-    (0..steps).rev().for_each(|index| attempt(&|scenario| drop(scenario.script.remove(index))));
+    shorter(&scenario.script)
+        .for_each(|script| attempt(&|scenario| scenario.script = script.clone()));
     // The oracle counts on the short timings of the Cluster spec.
     let is_spare = |index: &usize| !matches!(scenario.specs[*index], Spec::Cluster(_));
     (0..scenario.specs.len())

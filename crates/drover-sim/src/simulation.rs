@@ -2,11 +2,13 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
+use std::sync::Arc;
 use std::time::Duration;
 
 use drover_core::protocol::{Key, Record};
 use drover_core::{Effect, Input, Roster, guard};
-use drover_model::{HostName, Span};
+use drover_model::{HostName, ServiceName, Span};
+use dyn_clone::DynClone;
 use oorandom::Rand32;
 
 use crate::databases::{self, Databases};
@@ -18,14 +20,20 @@ use crate::mirrors::Mirrors;
 use crate::operator::Operator;
 use crate::oracle::{Oracle, liveness};
 use crate::store::Store;
+use crate::times::Times;
 use crate::{Entry, Report, Scenario, Step};
 
 /// An index into the machines.
 pub type Id = usize;
 /// Numbers one run of a process, or one boot, so that input meant for it reaches no successor.
 pub type Life = u64;
-type Action = Box<dyn FnOnce(&mut Simulation<'_>)>;
 
+/// Work that is yet to be done. It can be copied, so that a whole simulation can.
+pub trait Action: FnOnce(&mut Simulation) + DynClone + Send {}
+impl<F: FnOnce(&mut Simulation) + Clone + Send> Action for F {}
+dyn_clone::clone_trait_object!(Action);
+
+#[derive(Clone)]
 pub enum Happening {
     /// Input for a daemon. Without a life it reaches whichever daemon runs by then, as a packet
     /// would.
@@ -36,12 +44,15 @@ pub enum Happening {
     /// What a daemon had yet to do when it was paused.
     Effects(Id, Life, Vec<Effect>),
     /// Work on a host, which waits while the host is paused and is lost with its boot.
-    OnHost(Id, Life, Action),
-    Outside(Action),
+    OnHost(Id, Life, Box<dyn Action>),
+    Outside(Box<dyn Action>),
 }
 
-pub struct Simulation<'a> {
-    pub scenario: &'a Scenario,
+#[derive(Clone)]
+pub struct Simulation {
+    pub scenario: Arc<Scenario>,
+    /// Set for a copy of somebody's cluster, in which actions take these times and not random ones.
+    pub times: Option<Arc<Times>>,
     pub now: Duration,
     queue: BinaryHeap<Reverse<(Duration, u64, usize)>>,
     slots: Vec<Option<Happening>>,
@@ -63,12 +74,14 @@ pub struct Simulation<'a> {
     pub report: Report,
     /// When the last message that is under way arrives.
     pub last_arrival: Duration,
-    pub garble: Option<crate::Garble>,
+    pub garble: Option<crate::network::Garble>,
+    /// Whether the control hosts record their inputs.
+    pub is_recording: bool,
     pub finished: bool,
 }
 
-impl<'a> Simulation<'a> {
-    pub fn new(scenario: &'a Scenario, records: Records) -> Self {
+impl Simulation {
+    pub fn new(scenario: &Scenario, records: Records) -> Self {
         let mut random = Rand32::new(scenario.seed);
         let oracle = Oracle::new(&records);
         let members = || {
@@ -95,7 +108,9 @@ impl<'a> Simulation<'a> {
             .map(|member| member.has_joined() && !member.is_lost() && !fenced(&member.peer.name))
             .collect();
         let mut simulation = Self {
-            scenario,
+            scenario: scenario.clone().into(),
+            times: None,
+            is_recording: false,
             now: Duration::ZERO,
             queue: BinaryHeap::new(),
             slots: Vec::new(),
@@ -135,25 +150,44 @@ impl<'a> Simulation<'a> {
     }
 
     pub fn play(&mut self) {
-        for step in
-            self.scenario.script.iter().filter(|step| step.at < self.scenario.until).cloned()
-        {
+        let scenario = self.scenario.clone();
+        self.begin(scenario.script.iter().filter(|step| step.at < scenario.until).cloned());
+        self.after(scenario.until.0, |world| {
+            if world.scenario.heal { liveness::heal(world) } else { world.finished = true }
+        });
+        self.run_for(Duration::MAX);
+    }
+
+    /// Schedules steps, whose times count from now.
+    pub fn begin(&mut self, steps: impl IntoIterator<Item = Step>) {
+        for step in steps {
             self.after(step.at.0, |world| match step.when {
                 Some(_) => world.armed.push(step),
                 None => faults::strike(world, &step, None),
             });
         }
-        self.after(self.scenario.until.0, |world| {
-            if world.scenario.heal { liveness::heal(world) } else { world.finished = true }
-        });
-        while let Some(Reverse((time, _, slot))) = self.queue.pop().filter(|_| !self.finished) {
+    }
+
+    /// Lets this much time pass, unless the run is over sooner.
+    pub fn run_for(&mut self, span: Duration) {
+        let end = self.now.saturating_add(span);
+        while let Some(&Reverse((time, _, slot))) = self.queue.peek().filter(|_| !self.finished) {
+            if time > end {
+                self.now = end;
+                return;
+            }
+            self.queue.pop();
             self.now = time;
             self.free_slots.push(slot);
-            self.slots[slot]
-                .take()
-                .into_iter()
-                .for_each(|happening| machine::happen(self, happening));
+            if let Some(happening) = self.slots[slot].take() {
+                machine::happen(self, happening);
+            }
         }
+    }
+
+    /// Whether the specs are a user's, to which the conventions and most checks of tests do not apply.
+    pub fn is_rehearsal(&self) -> bool {
+        self.times.is_some()
     }
 
     pub fn hosts(&self) -> std::ops::Range<Id> {
@@ -175,7 +209,11 @@ impl<'a> Simulation<'a> {
         self.queue.push(Reverse((self.now.saturating_add(delay), serial, slot)));
     }
 
-    pub fn after(&mut self, delay: Duration, action: impl FnOnce(&mut Simulation<'_>) + 'static) {
+    pub fn after(
+        &mut self,
+        delay: Duration,
+        action: impl FnOnce(&mut Simulation) + Clone + Send + 'static,
+    ) {
         self.schedule(delay, Happening::Outside(Box::new(action)));
     }
 
@@ -183,7 +221,7 @@ impl<'a> Simulation<'a> {
         &mut self,
         host: Id,
         delay: Duration,
-        action: impl FnOnce(&mut Simulation<'_>) + 'static,
+        action: impl FnOnce(&mut Simulation) + Clone + Send + 'static,
     ) {
         self.schedule(delay, Happening::OnHost(host, self.machines[host].boot, Box::new(action)));
     }
@@ -204,10 +242,15 @@ impl<'a> Simulation<'a> {
     }
 
     pub fn note(&mut self, source: &'static str, text: String) {
+        self.note_of(Vec::new(), source, text);
+    }
+
+    pub fn note_of(&mut self, services: Vec<ServiceName>, source: &'static str, text: String) {
         self.report.timeline.push(Entry {
             seconds: self.now.as_millis() as f64 / 1000.0,
             source: source.to_owned(),
             text,
+            services,
         });
     }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use drover_core::protocol::{Key, Record, Revision, Transaction, Write};
+use drover_core::protocol::{Fence, Key, Record, Revision, Transaction, Write};
 use drover_core::{CommitFailure, Input, StoreTrouble};
 
 use drover_model::{Epoch, HostName, Incarnation};
@@ -29,6 +29,7 @@ struct Watch {
 
 type Contents = BTreeMap<Key, (Record, Revision)>;
 
+#[derive(Clone)]
 pub struct Store {
     /// What is in effect, which is what the oracles judge.
     pub records: Contents,
@@ -102,12 +103,30 @@ impl Store {
         self.records.get(key).map(|(record, _)| record)
     }
 
+    /// Drops the commits that every watch has been sent, so that a copy of the store is cheap.
+    pub fn compact(&mut self) {
+        let sent = self.watches.values().filter_map(|watch| watch.sent).min();
+        let count = sent.map_or(0, |sent| sent.saturating_sub(self.reborn.0 + 1)) as usize;
+        self.log.iter_mut().take(count).for_each(|commit| *commit = Vec::new());
+    }
+
+    pub fn fences(&self) -> impl Iterator<Item = (&HostName, &Fence)> {
+        // Keys of one kind are neighbours, and only members and specs come before these.
+        let records = self.records.iter().skip_while(|(key, _)| {
+            matches!(key, Key::Leader | Key::Head | Key::Chunk(_) | Key::Member(_))
+        });
+        records.map_while(|(key, (record, _))| match (key, record) {
+            (Key::Fence(host), Record::Fence(fence)) => Some((host, fence)),
+            _ => None,
+        })
+    }
+
     pub fn forget(&mut self, host: Id) {
         self.watches.remove(&host);
     }
 }
 
-pub fn restore(sim: &mut Simulation<'_>, host: Id) {
+pub fn restore(sim: &mut Simulation, host: Id) {
     let first = sim.store.reborn.0 + (1 << 32);
     let mut records = sim.store.backup.clone().unwrap_or_else(|| sim.store.records.clone());
     records.values_mut().for_each(|(_, written)| *written = first + 1);
@@ -129,17 +148,17 @@ pub fn restore(sim: &mut Simulation<'_>, host: Id) {
     sim.on_host(host, Duration::ZERO, move |world| machine::start_daemon(world, host));
 }
 
-pub fn is_before_the_restore(sim: &Simulation<'_>, epoch: Epoch) -> bool {
+pub fn is_before_the_restore(sim: &Simulation, epoch: Epoch) -> bool {
     epoch.0 < sim.store.reborn.0
 }
 
 /// Whether the store has yet to learn what the host runs.
-pub fn is_unaccounted(sim: &Simulation<'_>, host: &HostName) -> bool {
+pub fn is_unaccounted(sim: &Simulation, host: &HostName) -> bool {
     matches!(sim.store.get(&Key::Member(host.clone())), Some(Record::Member(member)) if is_before_the_restore(sim, member.accounted.first_epoch()))
 }
 
 /// Whether the host reaches a member of the store that a majority of its members reach.
-fn reaches_store(sim: &Simulation<'_>, host: Id) -> bool {
+fn reaches_store(sim: &Simulation, host: Id) -> bool {
     let runs = |id: Id| sim.machines[id].powered && !faults::is_paused(sim, id, Fault::PauseHost);
     let linked =
         |a: Id, b: Id| runs(b) && !network::is_cut(sim, a, b) && !network::is_cut(sim, b, a);
@@ -155,14 +174,14 @@ fn reaches_store(sim: &Simulation<'_>, host: Id) -> bool {
 }
 
 /// The control hosts that have joined.
-pub fn voters(sim: &Simulation<'_>) -> impl Iterator<Item = Id> {
+pub fn voters(sim: &Simulation) -> impl Iterator<Item = Id> {
     sim.hosts().filter(|&host| {
         let stored = sim.store.get(&Key::Member(sim.machines[host].name().clone()));
         matches!(stored, Some(Record::Member(member)) if member.has_joined() && member.role.votes())
     })
 }
 
-pub fn commit(sim: &mut Simulation<'_>, host: Id, transaction: Transaction) {
+pub fn commit(sim: &mut Simulation, host: Id, transaction: Transaction) {
     let slow = faults::find(sim, host, |fault| {
         if let Fault::StoreSlow(most) = fault { Some(most.0) } else { None }
     });
@@ -198,7 +217,7 @@ pub fn commit(sim: &mut Simulation<'_>, host: Id, transaction: Transaction) {
     }
 }
 
-fn refusal(sim: &mut Simulation<'_>, host: Id, write: &[Write]) -> Option<CommitFailure> {
+fn refusal(sim: &mut Simulation, host: Id, write: &[Write]) -> Option<CommitFailure> {
     if write.len() > MOST_WRITES {
         sim.violate("a write fits the store", format!("it has {} operations", write.len()));
     }
@@ -214,7 +233,7 @@ fn refusal(sim: &mut Simulation<'_>, host: Id, write: &[Write]) -> Option<Commit
 }
 
 /// What the transaction changes: the whole of a journal that it names, and none of its copies.
-fn effect_of(sim: &mut Simulation<'_>, write: &[Write]) -> Vec<Write> {
+fn effect_of(sim: &mut Simulation, write: &[Write]) -> Vec<Write> {
     let mut effect = sim.store.journal_named_by(write);
     for (key, _) in &effect {
         sim.store.behind.insert(key.clone(), sim.store.records.get(key).cloned());
@@ -232,7 +251,7 @@ fn effect_of(sim: &mut Simulation<'_>, write: &[Write]) -> Vec<Write> {
 }
 
 fn land(
-    sim: &mut Simulation<'_>,
+    sim: &mut Simulation,
     Transaction { expect, write }: Transaction,
 ) -> Result<Revision, CommitFailure> {
     let written = |key: &Key| sim.store.records.get(key).map_or(0, |(_, revision)| *revision);
@@ -262,14 +281,14 @@ fn land(
     Ok(revision)
 }
 
-pub fn compact_watch(sim: &mut Simulation<'_>, host: Id) {
+pub fn compact_watch(sim: &mut Simulation, host: Id) {
     if sim.store.watches.get_mut(&host).and_then(|watch| watch.sent.take()).is_some() {
         sim.reach("a watch restarts from a snapshot");
     }
     refresh_watches(sim);
 }
 
-pub fn refresh_watches(sim: &mut Simulation<'_>) {
+pub fn refresh_watches(sim: &mut Simulation) {
     for host in sim.hosts().filter(|&id| sim.machines[id].member.role.votes()).collect::<Vec<_>>() {
         let Some(life) = machine::daemon_life(sim, host) else { continue };
         if !std::mem::replace(&mut sim.store.watches.entry(host).or_default().scheduled, true) {
@@ -287,7 +306,7 @@ pub fn refresh_watches(sim: &mut Simulation<'_>) {
     }
 }
 
-fn deliver(sim: &mut Simulation<'_>, host: Id) {
+fn deliver(sim: &mut Simulation, host: Id) {
     let healthy = reaches_store(sim, host);
     let revision = sim.store.revision();
     let Watch { sent, healthy: told, .. } =

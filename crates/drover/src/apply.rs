@@ -12,7 +12,7 @@ use serde_json::json;
 
 use crate::args::{Files, How, Owning};
 use crate::out::Failure;
-use crate::{Session, ceph, change, files, render};
+use crate::{Session, ceph, change, files, prove, render};
 
 async fn operation(
     session: &Session,
@@ -76,11 +76,13 @@ pub async fn plan(
         return apply_to_ceph(session, documents, false, how).await;
     }
     let operation = operation(session, std::mem::take(&mut loaded.specs), owning).await?;
-    let receipt = change::submit(session, operation, &how).await;
+    let receipt = change::submit(session, operation.clone(), &how).await;
     let receipt = receipt.map_err(|error| files::locate(&loaded, error.into()))?;
     let differs = receipt.changes.iter().any(Change::is_stored);
-    change::see_through(session, receipt, &how, Instant::now(), json!({"differs": differs}))
-        .await?;
+    let lost = if differs { prove::lost_by(session, operation).await } else { Vec::new() };
+    let answer = json!({"differs": differs, "would_not_survive": lost});
+    change::see_through(session, receipt, &how, Instant::now(), answer).await?;
+    lost.iter().for_each(|finding| session.out.note(render::warning(&prove::loss(finding))));
     if exit_code && differs {
         std::process::exit(ErrorKind::Failed as i32);
     }

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
+use drover_daemon::OrCannot;
 use drover_import::cephadm::Documents;
 use drover_model::{Error, ErrorKind, Loaded, MAX_FILE_BYTES, Source, Spec, SpecId, Variables};
 
@@ -16,7 +18,7 @@ fn bad(why: impl ToString) -> Error {
     ErrorKind::BadInput.because(why)
 }
 
-fn unreadable(path: &Path, error: io::Error) -> Error {
+pub fn unreadable(path: &Path, error: io::Error) -> Error {
     bad(format!("cannot read {}: {error}", path.display()))
 }
 
@@ -63,6 +65,18 @@ pub fn source(path: &Path) -> Result<Source, Error> {
         }
         read => Ok(read),
     }
+}
+
+/// Makes a file that only its owner may read. One that exists is left alone.
+pub fn create(path: &Path) -> Result<File, Error> {
+    File::options().write(true).create_new(true).mode(0o600).open(path).map_err(|error| {
+        bad(format!("cannot make {}: {error}", path.display()))
+            .help("name a new file in a folder that you may write")
+    })
+}
+
+pub fn write_new(path: &Path, text: &str) -> Result<(), Error> {
+    create(path)?.write_all(text.as_bytes()).or_cannot(format_args!("write {}", path.display()))
 }
 
 fn variables(vars: &Vars) -> Result<Variables, Failure> {

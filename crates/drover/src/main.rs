@@ -11,6 +11,7 @@ mod contexts;
 mod describe;
 mod disks;
 mod doctor;
+mod drill;
 mod exec;
 mod fan_out;
 mod files;
@@ -32,7 +33,9 @@ mod out;
 mod pacemaker_shims;
 mod place;
 mod planner;
+mod prove;
 mod render;
+mod replay;
 mod report;
 mod sandbox;
 mod setup;
@@ -70,6 +73,8 @@ fn main() -> ExitCode {
         return sandbox::fence_agent();
     } else if program == Path::new(drover_daemon::POWER_PROGRAM) {
         return drover_daemon::serve_power().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    } else if program == Path::new(drover_daemon::PROVER_PROGRAM) {
+        return drover_daemon::serve_prover().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     } else if program == Path::new(drover_daemon::SPAWNER_PROGRAM) {
         return drover_daemon::serve_spawner().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
@@ -213,6 +218,10 @@ async fn dispatch(cli: Cli, out: Out) -> Result<(), Failure> {
             return Ok(look::wait(&session, service, state, timeout).await?);
         }
         Command::WhatIf(question) => return what_if::run(&session, question).await,
+        Command::Prove(question) => return prove::run(&session, question).await,
+        Command::Drill(asked) => return drill::submit(&session, asked).await,
+        Command::DrillStep { step } => return drill::take_step(&session, &step).await,
+        Command::Replay(asked) => return replay::run(out, asked),
         Command::Ask(question) => return place::ask(&session, question).await,
         Command::Reservation(command) => return planner::reservation(&session, command).await,
         Command::Observe(command) => return planner::observe(&session, command).await,

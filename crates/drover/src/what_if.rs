@@ -9,16 +9,19 @@ use crate::out::{BAD, FAINT, Failure, cell, styled, table};
 use crate::{Session, files, render};
 
 pub async fn run(session: &Session, question: WhatIf) -> Result<(), Failure> {
-    let WhatIf { files: paths, lose, cut, fail, apply, vars } = question;
-    let mut suppositions = Supposition::all(&lose, &cut, fail.clone())?;
+    let WhatIf { files: paths, lose, cut, fail, faults, apply, vars } = question;
+    let mut suppositions = Supposition::all(&lose, &cut, &fail, &faults)?;
     let apply = if apply.is_empty() { Vec::new() } else { files::load(&apply, &vars)?.specs };
     let forecast: Forecast = if paths.is_empty() {
-        session.fetch_flat(&Call::post(WHAT_IF, &Suppose { lose, cut, fail, apply })).await?
+        session
+            .fetch_flat(&Call::post(WHAT_IF, &Suppose { lose, cut, fail, faults, apply }))
+            .await?
     } else {
         suppositions.extend((!apply.is_empty()).then_some(Supposition::Apply(apply)));
         let loaded = files::load(&paths, &vars)?;
         files::warn_of_strays(session.out, &loaded.specs, "hosts without limits or fencing");
-        what_if(Subject::Files(loaded.specs.clone()), suppositions)
+        Subject::of_files(loaded.specs.clone())
+            .and_then(|subject| what_if(&subject, &suppositions))
             .map_err(|error| files::locate(&loaded, error.into()))?
     };
     session.out.show(&forecast, || text(&forecast));

@@ -112,7 +112,12 @@ fn activate(drover: &Drover, daemon: &Daemon, osd: &Osd) -> Result {
         let config = format!("{}/ceph.conf", daemon.folder());
         let words =
             ["ceph-volume", "lvm", "activate", "--no-systemd", "--no-tmpfs", &daemon.id, &osd.uuid];
-        return install.run(240, &[("CEPH_CONF", &config)], &words).map(drop);
+        // For an encrypted OSD, Ceph 20 heeds `--no-tmpfs` only if the folder is a mount point.
+        make_folder(&daemon.data)?;
+        let data = daemon.data.display().to_string();
+        let wrapper =
+            ["unshare", "--mount", "sh", "-c", r#"mount --bind "$0" "$0" && exec "$@""#, &data];
+        return install.run_under(&wrapper, 240, &[("CEPH_CONF", &config)], &words).map(drop);
     }
     let is_ours = |device: &Path| label(device).as_ref() == Some(&osd.uuid);
     for part in &osd.volumes {

@@ -17,6 +17,8 @@ use crate::keys::{HELPER_CAPS, Keys};
 use crate::state::{Daemon, Settings, record, secret};
 use crate::version;
 
+const DEFAULT_RULE: &str = "replicated_rule";
+
 /// Stops and masks a unit that is active or enabled. `systemctl` applies a verb to that unit.
 pub fn retire_unit(mut systemctl: impl FnMut(&str) -> Result) -> Result {
     if systemctl("is-active").is_err() && systemctl("is-enabled").is_err() {
@@ -97,6 +99,7 @@ impl Worker<'_> {
         keys.helper = keyring(HELPER, &ceph.authorize(HELPER, &HELPER_CAPS)?, &HELPER_CAPS);
         write_private(ceph.file("options"), &keys.options)?;
         ceph.tool("ceph", &["config", "assimilate-conf", "-i", &ceph.file("options")])?;
+        self.apply_founding_options()?;
         if items(&ceph.ask("mgr dump", &[])?["modules"]).any(|value| value == "cephadm") {
             ceph.order("mgr module disable cephadm", &[])?;
         }
@@ -107,6 +110,44 @@ impl Worker<'_> {
         let bootstrap = keyring(entity, text(&found[0]["key"]), &[]);
         self.drover
             .store(vec![keys.as_spec()?, secret("bootstrap-osd", &[("keyring", &bootstrap)])?])
+    }
+
+    /// The first mon reads some options only as it makes its first map, which is before it can be
+    /// given any. So they are put into the map, unless the cluster is already in use.
+    fn apply_founding_options(&self) -> Result {
+        let ceph = self.ceph()?;
+        let map = ceph.ask("osd dump", &[])?;
+        if items(&map["osds"]).chain(items(&map["pools"])).next().is_some() {
+            return Ok(());
+        }
+        let options = ceph.ask("config dump", &[])?;
+        for option in items(&options) {
+            let value = text(&option["value"]);
+            match text(&option["name"]) {
+                "mon_osd_full_ratio" => ceph.order("osd set-full-ratio", &[value])?,
+                "mon_osd_backfillfull_ratio" => {
+                    ceph.order("osd set-backfillfull-ratio", &[value])?
+                }
+                "mon_osd_nearfull_ratio" => ceph.order("osd set-nearfull-ratio", &[value])?,
+                "mon_osd_initial_require_min_compat_client" => {
+                    ceph.order("osd set-require-min-compat-client", &[value])?
+                }
+                "osd_crush_chooseleaf_type" => {
+                    let crush = ceph.ask("osd crush dump", &[])?;
+                    let level = items(&crush["types"])
+                        .find(|level| level["type_id"].as_u64() == value.parse().ok());
+                    let level =
+                        level.ok_or_else(|| refused(format!("CRUSH has no level {value}")))?;
+                    ceph.order("osd crush rule rm", &[DEFAULT_RULE])?;
+                    ceph.order(
+                        "osd crush rule create-replicated",
+                        &[DEFAULT_RULE, "default", text(&level["name"])],
+                    )?
+                }
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn backend(&self) -> Result {

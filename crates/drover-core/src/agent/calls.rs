@@ -8,7 +8,7 @@ use crate::effect::Effect;
 use crate::protocol::{Call, Moment, Turn};
 
 /// The calls by serial. Each has an answer once it has ended.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Calls(BTreeMap<Serial, Option<Answer>>);
 
 impl Calls {

@@ -10,14 +10,14 @@ use crate::protocol::{HostHealth, Moment, Turn};
 /// The most characters of a program's output that a verdict keeps.
 const LONGEST_QUOTE: usize = 200;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Checks {
     health: HostHealth,
     runs: BTreeMap<CheckName, Runs>,
 }
 
 /// How one check has gone since this daemon took it up.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Runs {
     due: Moment,
     is_running: bool,

@@ -32,6 +32,7 @@ use serving::Contact;
 pub use serving::Serving;
 use shutdown::Shutdown;
 
+#[derive(Clone)]
 pub struct Agent {
     me: Identity,
     roster: Roster,

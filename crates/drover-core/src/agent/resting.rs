@@ -8,7 +8,7 @@ use super::runner::Runner;
 use crate::effect::Effect;
 use crate::protocol::{Moment, Turn};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Resting {
     runners: BTreeMap<Epoch, Runner>,
     alarms: BTreeSet<(Moment, Epoch)>,

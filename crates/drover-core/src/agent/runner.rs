@@ -77,6 +77,7 @@ pub struct Permissions {
 
 type NextAction = Option<(usize, Action)>;
 
+#[derive(Clone)]
 pub struct Runner {
     pub persisted: Persisted,
     /// The ticket of the memory write that holds this runner's order and ending.

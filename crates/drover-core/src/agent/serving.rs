@@ -17,7 +17,7 @@ pub struct Serving {
 }
 
 /// Whether the control hosts have heard this host for as long as it has had a deposable primary.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Contact {
     /// When it began to ask for acknowledgements.
     asking_since: Option<Moment>,

@@ -8,7 +8,7 @@ use super::Agent;
 use super::runner::Runner;
 use crate::protocol::{Ending, Moment, Order, Phase};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Shutdown {
     /// When the host was last found to be shutting down.
     pub noticed: Option<Moment>,

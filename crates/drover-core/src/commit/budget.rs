@@ -1,12 +1,14 @@
 //! How much one transaction may hold.
 
+use serde::{Deserialize, Serialize};
+
 use crate::protocol::Record;
 
 /// The bytes allowed for a record's key and its envelope.
 const OVERHEAD: usize = 256;
 
 /// The limits of a transaction, or the size of one.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Budget {
     pub writes: usize,
     pub bytes: usize,

@@ -9,6 +9,7 @@ mod chunks;
 mod invariants;
 mod retention;
 mod txn;
+use serde::{Deserialize, Serialize};
 
 use crate::effect::CommitFailure;
 use crate::protocol::{Head, JournalCursor, Key, Record, Revision, Transaction, Write};
@@ -26,6 +27,7 @@ pub struct Changeset {
 }
 
 /// A wide change that has yet to take effect.
+#[derive(Clone)]
 struct Staged {
     /// The revision that the change was decided from. Any other change voids it.
     last_change: Revision,
@@ -35,19 +37,25 @@ struct Staged {
     election: Option<Write>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Committer {
     budget: Budget,
+    #[serde(skip)]
     staged: Option<Staged>,
     /// The size of the last transaction.
     sent: Option<Budget>,
     /// The chunks of specs in the last transaction.
+    #[serde(skip)]
     sent_chunks: Vec<Write>,
 }
 
 impl Committer {
     pub fn budget(&self) -> Budget {
         self.budget
+    }
+
+    pub fn is_staging(&self) -> bool {
+        self.staged.is_some()
     }
 
     /// The first transaction of a change, which is nearly always its only one.

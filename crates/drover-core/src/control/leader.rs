@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use drover_model::{Error, ErrorKind, HostName, Operation, ServiceName};
+use serde::{Deserialize, Serialize};
 
 use super::relay::Router;
 use crate::commit::{Budget, Changeset, TxnBuilder};
@@ -20,22 +21,28 @@ use crate::reconcile::{Dispatcher, Fencer, Lane, Prober, Reconciler, Thawer, mem
 use crate::snapshot::Snapshot;
 use crate::state::Dirty;
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Leader {
     pub term: Revision,
+    #[serde(skip)]
     pub admission: Admission,
+    #[serde(skip)]
     pub fence_admission: Admission,
+    #[serde(skip)]
     pub dispatcher: Dispatcher,
     pub fencer: Fencer,
     unfencer: Unfencer,
     pub prober: Prober,
+    #[serde(skip)]
     pub router: Router,
+    #[serde(skip)]
     pub queue: Arc<Queue>,
     pub runner: Runner,
     calls: Calls,
     event_dispatcher: EventDispatcher,
     own_jobs: OwnJobs,
     pub reconciler: Reconciler,
+    #[serde(skip)]
     pub direct_writer: DirectWriter,
     thawer: Thawer,
     /// Hosts whose member records may be out of date.

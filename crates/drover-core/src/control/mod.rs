@@ -3,12 +3,14 @@
 //! Invariant: a host stands only when a majority miss the leader, and it writes only by
 //! compare-and-swap on the election. So being wrong about who leads costs time, never safety.
 
+mod checkpoint;
 mod leader;
 mod relay;
 
 use std::time::Duration;
 
 use drover_model::{Cluster, ErrorCode, ErrorKind, EventKind, HostName, Incarnation, Peer, Spec};
+use serde::{Deserialize, Serialize};
 
 use crate::commit::{Changeset, Committer, TxnBuilder};
 use crate::effect::{CommitFailure, Effect, Identity, Input, StoreTrouble, Ticket};
@@ -21,6 +23,7 @@ use crate::query::Inspector;
 use crate::reconcile::incarnation;
 use crate::snapshot::Snapshot;
 use crate::state::{ChangeLog, ClusterState, Dirty};
+pub use checkpoint::Checkpoint;
 use leader::Leader;
 
 /// The pause after a write that failed, so that a store which refuses at once is not hammered.
@@ -41,7 +44,7 @@ fn no_leader() -> drover_model::Error {
 }
 
 /// This host has at most one write under way.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 enum Writing {
     Idle,
     Sent,
@@ -52,13 +55,16 @@ enum Writing {
     },
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Control {
     me: Identity,
     /// The settings for a cluster that this host founds.
     founding: Cluster,
     state: Option<ClusterState>,
     detector: FailureDetector,
+    #[serde(skip)]
     dirty: Dirty,
+    #[serde(skip)]
     changes: ChangeLog,
     leader: Option<Leader>,
     writing: Writing,

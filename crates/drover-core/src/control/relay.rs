@@ -24,7 +24,7 @@ pub fn pass_up(turn: &mut Turn<Effect>, snapshot: Snapshot<'_>, from: &HostName,
 }
 
 /// On the leader: sends by way of another control host what does not arrive directly.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Router {
     /// The oldest orders that each host has not confirmed, and when they were sent.
     orders: FxHashMap<HostName, (Revision, Moment)>,

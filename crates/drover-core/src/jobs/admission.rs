@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use drover_model::{
     Bookkeeping, Change, ChangeKind, Error, ErrorCode, ErrorKind, HookPhase, Job, JobId, JobState,
@@ -26,6 +27,7 @@ use crate::snapshot::Snapshot;
 
 const LONGEST_LINE: usize = 1000;
 
+#[derive(Clone)]
 struct Entry {
     /// Absent for a job that is stored already.
     ticket: Option<Ticket>,
@@ -36,14 +38,14 @@ struct Entry {
 }
 
 /// What has been worked out for the entry at the front.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Front {
     planner: Planner,
     waits: Option<String>,
     pieces: Vec<String>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Admission {
     line: VecDeque<Entry>,
     /// The stored jobs that are in the line.
@@ -77,6 +79,10 @@ pub struct AdmissionContext<'a, 'd> {
 }
 
 impl Admission {
+    pub fn is_idle(&self) -> bool {
+        self.line.is_empty()
+    }
+
     pub fn submit(&mut self, turn: &mut Turn<Effect>, ticket: Ticket, request: Fingerprinted) {
         let Fingerprinted { mut submission, fingerprint } = request;
         // A dry run may leave a job, whose key must not match that of the real run.
@@ -419,9 +425,9 @@ fn commit(
             snapshot.state.chunks.get(number).and_then(Option::as_ref) == Some(chunk)
         };
         let end = first + revised.chunks.len() as u64;
-        let mut unseen = (first..).zip(&revised.chunks).skip(revised.staged.get());
+        let mut unseen = (first..).zip(&revised.chunks).skip(revised.staged.load(Relaxed));
         if let Some((number, chunk)) = unseen.find(|(number, chunk)| !is_staged(number, *chunk)) {
-            revised.staged.set((number - first) as usize);
+            revised.staged.store((number - first) as usize, Relaxed);
             txn.put(Key::Chunk(number), Record::Chunk(chunk.clone()));
             if number + 1 < end || txn.is_full() {
                 return None;

@@ -7,13 +7,14 @@
 use std::collections::BTreeMap;
 
 use drover_model::{Answer, HostName, HostState, Invocation, Mask, Serial};
+use serde::{Deserialize, Serialize};
 
 use crate::commit::TxnBuilder;
 use crate::effect::Effect;
 use crate::protocol::{Call, Key, Moment, Record, Turn, with_drift};
 use crate::snapshot::Snapshot;
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Calls {
     /// When this leader first saw each call.
     seen: BTreeMap<Serial, Moment>,

@@ -15,12 +15,16 @@ use crate::snapshot::Snapshot;
 
 const LONGEST_QUEUE: usize = 10_000;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct DirectWriter {
     queue: Vec<(Ticket, Submission)>,
 }
 
 impl DirectWriter {
+    pub fn is_idle(&self) -> bool {
+        self.queue.is_empty()
+    }
+
     pub fn submit(&mut self, turn: &mut Turn<Effect>, ticket: Ticket, submission: Submission) {
         if self.queue.len() < LONGEST_QUEUE {
             return self.queue.push((ticket, submission));

@@ -9,6 +9,7 @@ use std::time::Duration;
 use drover_model::{
     EventKind, HostCheck, HostName, InstanceId, Operation, QueueState, Role, ServiceName,
 };
+use serde::{Deserialize, Serialize};
 
 use super::new_job::{self, may_submit_for};
 use crate::commit::TxnBuilder;
@@ -22,7 +23,7 @@ const RULE_DELAY: Duration = Duration::from_secs(10);
 /// How often a move that is not yet due is reconsidered, as other hosts' changes wake no service.
 const LOOKS: u32 = 8;
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Evacuation {
     watched: BTreeMap<ServiceName, Watch>,
     /// The sickness of the healthiest host, as of a revision.
@@ -30,6 +31,7 @@ pub struct Evacuation {
 }
 
 /// A service that runs on a host with a drawback.
+#[derive(Clone, Serialize, Deserialize)]
 struct Watch {
     /// The instance that could move, and its host. It is absent while no better host can take one.
     leaver: Option<(InstanceId, HostName)>,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use drover_model::{Answer, EventKind, Hook, HookName, HookPhase, listed};
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::calls::{Calls, Collected, account};
@@ -16,7 +17,7 @@ use crate::snapshot::Snapshot;
 const TRIES: u32 = 3;
 const PAUSE: Duration = Duration::from_secs(2);
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct EventDispatcher {
     /// For each hook: the event up to which none is left to deliver, and the time of the next try.
     hints: BTreeMap<HookName, (u64, Moment)>,

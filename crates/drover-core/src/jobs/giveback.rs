@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::{HostName, JobId, Operation, QueueState, ServiceName};
+use serde::{Deserialize, Serialize};
 
 use super::new_job::{self, may_submit_for};
 use super::timing::until_next_minute;
@@ -13,7 +14,7 @@ use crate::protocol::Moment;
 use crate::reconcile::{ServiceContext, preference};
 use crate::state::latest_own;
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Giveback(BTreeMap<ServiceName, (Prospect, Moment)>);
 
 /// The better hosts, and the last giveback job. A change of either restarts the period.

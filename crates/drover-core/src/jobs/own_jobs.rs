@@ -1,5 +1,7 @@
 //! Submits the rollouts, givebacks and evacuations that the reconciler finds due.
 
+use serde::{Deserialize, Serialize};
+
 use super::evacuation::Evacuation;
 use super::giveback::Giveback;
 use super::rollout::ask_for_rollout;
@@ -7,7 +9,7 @@ use crate::commit::TxnBuilder;
 use crate::protocol::Moment;
 use crate::reconcile::{PlannedWork, ServiceContext};
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct OwnJobs {
     giveback: Giveback,
     evacuation: Evacuation,

@@ -4,7 +4,7 @@
 //! then completed here, from the state that its job is stored on. A large one is completed there
 //! too, since it takes several writes to store anyway. Either is rechecked before each write.
 
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex};
 
 use drover_model::{Error, Job, Operation, Submission};
 
@@ -17,7 +17,7 @@ use crate::snapshot::{OwnedSnapshot, Snapshot};
 /// The most specs in a small change.
 const SMALL: usize = 100;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Planner {
     plan: Option<Plan>,
     pending: Option<Pending>,
@@ -26,10 +26,11 @@ pub struct Planner {
 }
 
 /// The work that another thread is doing.
+#[derive(Clone)]
 struct Pending {
     ticket: Ticket,
     /// Brings the plan unless it failed its recheck, and whether the answer of a search is needed to complete it.
-    draft: mpsc::Receiver<(Option<Plan>, bool)>,
+    draft: Arc<Mutex<(Option<Plan>, bool)>>,
     answer: Option<Result<Found, Error>>,
 }
 
@@ -56,7 +57,8 @@ impl Planner {
             self.pending.take_if(|pending| pending.answer.is_some())
         {
             let found = answer?;
-            let (mut plan, is_incomplete) = draft.try_recv().unwrap_or_default();
+            let draft = draft.lock().map(|mut draft| std::mem::take(&mut *draft));
+            let (mut plan, is_incomplete) = draft.unwrap_or_default();
             if let Some(draft) = plan.as_mut().filter(|_| is_incomplete)
                 && !draft.complete(snapshot, found, self.is_retry)?
             {
@@ -94,7 +96,7 @@ impl Planner {
             });
         } else {
             match plan(snapshot, plan_context, submission, &job.locks)? {
-                mut plan if plan.question.is_some() => self.hand_off(context, |threads| {
+                mut plan if plan.question.is_some() => self.hand_off(context, move |threads| {
                     let found = search(&mut plan, threads)?;
                     Ok((Some(plan), found))
                 }),
@@ -108,13 +110,18 @@ impl Planner {
     fn hand_off(
         &mut self,
         context: &mut AdmissionContext<'_, '_>,
-        make: impl FnOnce(usize) -> Result<(Option<Plan>, Option<Found>), Error> + Send + 'static,
+        make: impl FnOnce(usize) -> Result<(Option<Plan>, Option<Found>), Error>
+        + Clone
+        + Send
+        + 'static,
     ) {
-        let (sender, draft) = mpsc::sync_channel(1);
+        let draft = Arc::<Mutex<_>>::default();
+        let slot = draft.clone();
         let search = Computation::new(move |threads| {
             let (plan, found) = make(threads)?;
-            // Nobody waits for the plan if this host has stopped leading.
-            _ = sender.send((plan, found.is_some()));
+            if let Ok(mut slot) = slot.lock() {
+                *slot = (plan, found.is_some());
+            }
             Ok(found.unwrap_or_default())
         });
         *context.tickets += 1;

@@ -11,6 +11,7 @@ use drover_model::{
     Blocker, Error, EventKind, HostName, HostState, Invocation, Job, JobId, JobState, Operation,
     Span, Stage, Step, StepWork,
 };
+use serde::{Deserialize, Serialize};
 
 use super::admission::lane_of_job;
 use super::calls::{Calls, Collected};
@@ -32,8 +33,9 @@ const UNDONE: &str = "undone";
 /// Timers by job, step and topic. Each holds a version, and when this leader first saw it.
 type Timers = BTreeMap<(JobId, usize, String), (u64, Moment)>;
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Runner {
+    #[serde(with = "crate::protocol::pairs")]
     timers: Timers,
     /// A job has ended the hold on fencing.
     pub ends_hold: bool,

@@ -10,6 +10,7 @@ use drover_model::{
     Answer, Boot, EventKind, FenceDevice, HostName, HostState, Invocation, Power, PowerTask, Span,
     listed,
 };
+use serde::{Deserialize, Serialize};
 
 use super::calls::{Calls, Collected};
 use crate::commit::TxnBuilder;
@@ -21,7 +22,7 @@ use crate::snapshot::{Snapshot, UNFENCING_CALLS};
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Unfencer {
     /// The hosts whose boot, spec or record may have changed, and those that wait for an `on`.
     pub hosts: BTreeSet<HostName>,
@@ -29,6 +30,7 @@ pub struct Unfencer {
 }
 
 /// When to repeat an `on` that failed. Another boot or other devices are tried at once.
+#[derive(Clone, Serialize, Deserialize)]
 struct Retry {
     boot: Boot,
     devices: Vec<FenceDevice>,

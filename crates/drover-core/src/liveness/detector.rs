@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_model::{Boot, Epoch, HostName, HostState};
+use serde::{Deserialize, Serialize};
 
 use super::session::HostSession;
 use super::watchlist::Watchlist;
@@ -23,7 +24,7 @@ const WAVE: usize = 20;
 /// for ever.
 const LONGEST_WAVE: u32 = 10;
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct FailureDetector {
     pub me: HostName,
     pub sessions: SharedHashMap<HostName, Arc<HostSession>>,

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use drover_model::{Amounts, Answer, Boot, Epoch, Serial, SharedMap};
+use serde::{Deserialize, Serialize};
 
 use crate::protocol::{
     Beat, HostConditions, Moment, Observation, RecoveryReport, Report, Revision, Stamp, with_drift,
 };
 use crate::state::Dirty;
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct HostSession {
     pub boot: Option<Boot>,
     /// When the host's last heartbeat came, on any link or by way of another control host.

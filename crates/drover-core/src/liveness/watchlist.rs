@@ -7,12 +7,13 @@ use std::collections::BTreeSet;
 
 use drover_model::HostName;
 use imbl::OrdSet;
+use serde::{Deserialize, Serialize};
 
 use super::detector::FailureDetector;
 use crate::protocol::{Member, Moment};
 use crate::state::ClusterState;
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Watchlist {
     hosts: OrdSet<HostName>,
     expires: Moment,

@@ -3,10 +3,10 @@
 //! Invariant: the change is accepted only if the specs that result are sound as a whole and every
 //! instance that it concerns has a host. Otherwise nothing is stored and nothing is reserved.
 
-use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use drover_model::{
     Authorship, Change, ChangeKind, Epoch, Error, InstanceId, Owner, ServiceName, Spec, SpecId,
@@ -23,6 +23,7 @@ use crate::protocol::{Chunk, Instance, Revision};
 use crate::schedule::{Aim, Allocations, Assignments, Found, Reindexed, Search, Wants};
 use crate::snapshot::Snapshot;
 
+#[derive(Clone)]
 pub struct Revised {
     pub specs: Arc<Specs>,
     pub(super) reindexed: Reindexed,
@@ -42,7 +43,7 @@ pub struct Revised {
     unsettles: bool,
     pub chunks: Vec<Chunk>,
     /// How many of the chunks have been seen in the store.
-    pub staged: Cell<usize>,
+    pub staged: Arc<AtomicUsize>,
     /// The chunks hold every spec, and replace those before them.
     pub rewrites: bool,
     /// The stored chunks that the change was planned against.
@@ -85,7 +86,7 @@ impl Revised {
             searched: None,
             unsettles,
             chunks: Vec::new(),
-            staged: Cell::new(0),
+            staged: Arc::default(),
             rewrites: false,
             base: snapshot.state.head.chunks.clone(),
         };

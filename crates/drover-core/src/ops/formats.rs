@@ -1,8 +1,8 @@
 //! Refuses a change that a host running an older Drover could not read.
 
 use drover_model::{
-    Ask, Bookkeeping, Cluster, Discovery, Driver, Error, Operation, Resource, Service, Spec,
-    Submission, is_default, listed,
+    Ask, Bookkeeping, Cluster, Discovery, Driver, Error, FenceMethod, Host, Operation, Resource,
+    Service, Spec, Submission, is_default, listed,
 };
 
 use super::plan::refused;
@@ -51,10 +51,17 @@ fn is_new_spec(spec: &Spec) -> bool {
     match spec {
         Spec::Service(service) => is_new_service(service),
         Spec::Cluster(cluster) => is_new_cluster(cluster),
-        Spec::Host(host) => !host.checks.is_empty() || !is_default(&host.initial_attributes),
-        Spec::Pool(pool) => pool.drbd.is_some(),
+        Spec::Host(host) => is_new_host(host),
+        Spec::Pool(pool) => pool.drbd.is_some() || !pool.location.is_empty(),
         _ => false,
     }
+}
+
+fn is_new_host(host: &Host) -> bool {
+    let mut devices = host.fence.iter().flat_map(FenceMethod::devices);
+    !host.checks.is_empty()
+        || !is_default(&host.initial_attributes)
+        || devices.any(|device| !device.location.is_empty())
 }
 
 fn is_new_cluster(cluster: &Cluster) -> bool {
@@ -70,6 +77,8 @@ fn is_new_service(service: &Service) -> bool {
         || service.original_name.is_some()
         || service.description.is_some()
         || service.strict
+        || service.survive.is_some()
+        || service.max_downtime.is_some()
         || service.machine.as_ref().is_some_and(|machine| machine.id.is_some())
         || service.placement.rule.is_some()
         || service.placement.primary_rule.is_some()

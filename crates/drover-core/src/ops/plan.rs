@@ -13,7 +13,7 @@ use crate::protocol::{Key, Record};
 use crate::schedule::{Assignments, Found, Search};
 use crate::snapshot::Snapshot;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Plan {
     pub subject: String,
     pub commands: Option<ServiceName>,

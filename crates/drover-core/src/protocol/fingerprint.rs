@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 
 use drover_model::{Operation, Secret, SecretText, Spec, Submission, digest, share_needs};
 
+use serde::{Deserialize, Serialize};
+
 /// A submission with its fingerprint. That takes long for a large apply, so the caller makes this
 /// before the submission reaches the controller's loop.
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Fingerprinted {
     pub(crate) submission: Submission,
     pub(crate) fingerprint: String,
@@ -22,6 +24,10 @@ impl From<Submission> for Fingerprinted {
 }
 
 impl Fingerprinted {
+    pub fn submission(&self) -> &Submission {
+        &self.submission
+    }
+
     /// Adds a Secret of random values for each spec that has one generated, unless the request
     /// gives it. The leader keeps it only if the cluster has none either.
     pub fn with_generated_secrets(mut self, random: impl Fn() -> String) -> Self {

@@ -12,6 +12,7 @@ mod leases;
 mod memory;
 mod message;
 mod order;
+pub(crate) mod pairs;
 mod reason;
 pub(crate) mod record;
 mod resolved;

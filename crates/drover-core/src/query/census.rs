@@ -15,7 +15,7 @@ use crate::schedule::Survival;
 /// Statuses are built for this many services at a time, which bounds their memory.
 const BATCH: usize = 1000;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Census {
     pub totals: Totals,
     entries: BTreeMap<ServiceName, Entry>,
@@ -40,6 +40,7 @@ pub struct Totals {
 }
 
 /// What one service adds to the totals.
+#[derive(Clone)]
 struct Entry {
     state: State,
     instances: Box<[State]>,
@@ -47,7 +48,7 @@ struct Entry {
 }
 
 /// What the judgement of every service rests on.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 struct Premises {
     has_survival: bool,
     missing_agents: BTreeSet<String>,

@@ -1,6 +1,6 @@
 //! Copies the specs, or the whole state, without the values of secrets.
 
-use drover_model::{Service, Spec, Whereabouts};
+use drover_model::{Host, HostStanding, Service, Spec, Whereabouts};
 
 use super::inspector::Inspector;
 use crate::protocol::{Chunk, Head, Key, Record};
@@ -8,6 +8,9 @@ use crate::protocol::{Chunk, Head, Key, Record};
 impl<'a> Inspector<'a> {
     /// Every spec but the secrets, each service with where it runs.
     pub fn export(&self) -> Vec<Spec> {
+        // The roles of only some voters would describe another quorum.
+        let mut voters = self.snapshot.state.hosts().filter(|(_, member)| member.role.votes());
+        let has_every_voter = voters.all(|(name, _)| self.specs().hosts.contains_key(name));
         let shown = self.specs().iter().filter_map(|spec| match spec {
             Spec::Secret(_) => None,
             Spec::Service(service) if service.machine.is_none() => {
@@ -21,6 +24,11 @@ impl<'a> Inspector<'a> {
                     status: Some(Whereabouts { hosts, ..Whereabouts::default() }.into()),
                     ..service
                 }))
+            }
+            Spec::Host(host) if has_every_voter => {
+                let role =
+                    self.member(&host.name).map(|(_, role)| role).filter(|role| role.votes());
+                Some(Spec::Host(Host { status: HostStanding { role, lost: false }, ..host }))
             }
             other => Some(other),
         });
@@ -41,21 +49,7 @@ impl<'a> Inspector<'a> {
             (Key::Head, Record::Head(head)),
             (Key::Chunk(0), Record::Chunk(Chunk { put, ..Chunk::default() })),
         ];
-        records.extend(state.leader.clone().map(|host| (Key::Leader, Record::Leader(host))));
-        records.extend(copies(state.hosts(), Key::Member, Record::Member));
-        records.extend(copies(&state.fences, Key::Fence, Record::Fence));
-        records.extend(copies(&state.freezes, Key::Freeze, Record::Freeze));
-        records.extend(copies(&state.attributes, Key::Attributes, Record::Attributes));
-        records.extend(copies(&state.service_states, Key::Service, Record::Service));
-        records.extend(copies(&state.instances, Key::Instance, Record::Instance));
+        records.extend(state.current_records());
         records
     }
-}
-
-fn copies<'a, K: Clone + 'a, V: Clone + 'a>(
-    stored: impl IntoIterator<Item = (&'a K, &'a V)>,
-    key: fn(K) -> Key,
-    record: fn(V) -> Record,
-) -> impl Iterator<Item = (Key, Record)> {
-    stored.into_iter().map(move |(name, value)| (key(name.clone()), record(value.clone())))
 }

@@ -36,6 +36,10 @@ impl<'a> Inspector<'a> {
     }
 
     /// How many hosts have joined.
+    pub fn instance_count(&self) -> usize {
+        self.snapshot.state.instances.len()
+    }
+
     pub fn host_count(&self) -> usize {
         self.snapshot.state.host_count()
     }

@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use drover_model::{
     Boot, DeviceId, FenceDevice, FenceMethod, HostName, HostState, Power, PowerTask, ProbeAnswer,
-    Value,
 };
+use serde::{Deserialize, Serialize};
 
 use crate::commit::TxnBuilder;
 use crate::effect::{Effect, Ticket};
@@ -31,7 +31,7 @@ const SLICE: usize = 256;
 
 type Outlet = (HostName, DeviceId);
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Prober {
     /// The hosts whose devices, state or record may have changed.
     pub hosts: BTreeSet<HostName>,
@@ -43,6 +43,7 @@ pub struct Prober {
     calm_since: Option<Moment>,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 struct Probe {
     device: FenceDevice,
     /// The versions of the device's secrets. A change to them or to the device resets the probe.
@@ -60,10 +61,6 @@ struct Probe {
 }
 
 impl Probe {
-    fn address(&self) -> Option<&Value> {
-        ["ip", "ipaddr"].into_iter().find_map(|key| self.device.params.get(key))
-    }
-
     /// The device's fault in the light of the answer, or `None` while that is in doubt.
     fn verdict(
         &self,
@@ -252,8 +249,8 @@ impl Prober {
             let probe_of = |(host, id): &Outlet| self.probes.get(host)?.get(id);
             let busy: Vec<_> = self.running.values().filter_map(probe_of).collect();
             let is_free = |probe: &Probe| {
-                probe.address().is_none()
-                    || busy.iter().all(|other| other.address() != probe.address())
+                probe.device.address().is_none()
+                    || busy.iter().all(|other| other.device.address() != probe.device.address())
             };
             let mut due = self.queue.iter().take_while(|(due, _)| turn.reached(*due));
             let Some(entry) = due.find(|(_, outlet)| probe_of(outlet).is_none_or(is_free)).cloned()

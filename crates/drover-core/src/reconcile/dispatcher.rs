@@ -17,7 +17,7 @@ const SLICE: usize = 32;
 /// A host with many orders gets longer to take them, or resending would only slow it further.
 const TIME_FOR_AN_ORDER: Duration = Duration::from_micros(100);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Dispatcher {
     /// The hosts where any order may have changed.
     hosts: WorkQueue<HostName>,
@@ -25,7 +25,7 @@ pub struct Dispatcher {
 }
 
 /// The orders that a host has been sent, as digests: copies would take as much memory as the grants.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Sent {
     orders: BTreeMap<(ServiceName, Epoch), u64>,
     /// The digest of all that the orders hold for the host as a whole.

@@ -12,6 +12,7 @@ use drover_model::{
     AfterFence, EventKind, Failure, FenceDevice, FenceKind, FenceMethod, HostName, HostState,
     InstanceId, Power, PowerTask, Serial, Severity, Span, Step, listed,
 };
+use serde::{Deserialize, Serialize};
 
 use super::context::ServiceContext;
 use super::decide::{self, Act};
@@ -32,13 +33,13 @@ const REST: Duration = Duration::from_secs(2);
 /// The most attempts to switch a host back on. Much later, someone may be working inside it.
 const MOST_ONS: u32 = 12;
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Fencer {
     cases: BTreeMap<HostName, Case>,
 }
 
 /// What this leader remembers, in memory only, about fencing one host.
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct Case {
     decided: Option<Moment>,
     /// When each attempt was first seen.
@@ -73,6 +74,10 @@ impl Fencer {
             (Some(Case { switching_on: Some(ended), .. }), None) => *ended = Some(result.map(drop)),
             _ => {}
         }
+    }
+
+    pub fn is_switching_on(&self) -> bool {
+        self.cases.values().any(|case| case.switching_on == Some(None))
     }
 
     /// Whether a heartbeat from the host may contradict an "off".

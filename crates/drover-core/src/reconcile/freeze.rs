@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use drover_model::{EventKind, Freeze, HostState, InstanceId, Scope};
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use crate::commit::TxnBuilder;
 use crate::effect::Effect;
@@ -50,9 +51,10 @@ pub fn thaw(snapshot: Snapshot<'_>, scope: &Scope, txn: &mut TxnBuilder<'_>) {
     txn.put(Key::Service(service.clone()), Record::Service(service_state));
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Thawer {
     /// Each expiry is read off the wall clock once, so a later step of that clock ends no freeze.
+    #[serde(with = "crate::protocol::pairs")]
     deadlines: BTreeMap<(Scope, Timestamp), Moment>,
 }
 

@@ -13,6 +13,7 @@ use drover_model::{
     ResourceName, ServiceName, State, Trouble, listed,
 };
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use super::context::ServiceContext;
 use super::decide::{Act, Decision};
@@ -82,7 +83,7 @@ fn has_restarted(snapshot: Snapshot<'_>, grant: &Grant) -> bool {
         && fault.is_some_and(|fault| !is_optional(&fault.resource))
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Incidents {
     /// The incidents that are open, or whose end is not yet seen in the store.
     working: BTreeMap<ServiceName, Incident>,

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::{HostName, ServiceName};
+use serde::{Deserialize, Serialize};
 
 use crate::protocol::Grant;
 use crate::snapshot::Snapshot;
@@ -15,7 +16,7 @@ pub enum Lane {
     Routine,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Lanes {
     recovery: WorkQueue<ServiceName>,
     routine: WorkQueue<ServiceName>,

@@ -9,6 +9,7 @@ use std::ops::Range;
 use drover_model::{
     Cordon, Epoch, EventKind, Part, Resource, Scope, Service, ServiceName, State, Topology,
 };
+use serde::{Deserialize, Serialize};
 
 use super::change::Change;
 use super::context::ServiceContext;
@@ -29,7 +30,7 @@ use crate::snapshot::Snapshot;
 /// The most services that are decided in one turn.
 const SLICE: usize = 256;
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Reconciler {
     pub lanes: Lanes,
     timers: BTreeSet<(Moment, ServiceName)>,
@@ -65,6 +66,7 @@ pub trait PlannedWork {
     ) -> Option<Moment>;
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 struct Unstorable {
     why: String,
     /// The spec chunks that were current when the write failed.

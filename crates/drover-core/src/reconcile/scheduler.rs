@@ -7,6 +7,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::ops::{Bound, Range};
 
 use drover_model::{Error, HostName, InstanceId, ServiceName};
+use serde::{Deserialize, Serialize};
 
 use crate::commit::TxnBuilder;
 use crate::effect::{Effect, Ticket};
@@ -14,7 +15,7 @@ use crate::protocol::{Instance, Key, Record, Turn};
 use crate::schedule::{Aim, Found, Search, Wants};
 use crate::snapshot::Snapshot;
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Scheduler {
     /// The instances that want another host, or a first one.
     pub unplaced: BTreeSet<InstanceId>,
@@ -28,6 +29,10 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
+    pub fn is_idle(&self) -> bool {
+        self.asked.is_none() && !self.is_storing()
+    }
+
     /// Whether the answer of a search is yet to be stored.
     pub fn is_storing(&self) -> bool {
         !self.proposed.is_empty()

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use drover_model::{Action, Ask, Epoch, EventKind, HostName, InstanceId, Part, ServiceName, Step};
+use serde::{Deserialize, Serialize};
 
 use super::change::Change;
 use super::context::ServiceContext;
@@ -22,7 +23,7 @@ use crate::protocol::{
 const PROVEN_AFTER: Duration = Duration::from_secs(600);
 
 /// Times the trials. A new leader restarts the timers, which only makes a trial longer.
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Trials(BTreeMap<ServiceName, (Run, Moment)>);
 
 /// An unbroken run: a revision, a grant, and the restarts that it has had.

@@ -12,6 +12,7 @@ use drover_model::{HostName, Service, ServiceName, SpecId, Specs};
 use super::spec_index::{Joined, ServiceInfo, SpecIndex};
 
 /// The index after a change of specs or of members.
+#[derive(Clone)]
 pub struct Reindexed {
     pub index: Arc<SpecIndex>,
     base: Arc<SpecIndex>,
@@ -19,7 +20,7 @@ pub struct Reindexed {
     touched: Option<Touched>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Touched {
     /// The services whose spec or number has changed.
     pub services: BTreeSet<ServiceName>,

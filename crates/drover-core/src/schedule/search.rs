@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::{Error, ErrorCode, ErrorKind, Impasse, InstanceId, Policy, listed};
 use drover_place::{Limit, RuleKind, Verdict};
+use serde::{Deserialize, Serialize};
 
 use super::allocations::{Allocations, Assignments, Moves, Wants};
 use super::feasibility::Excluding;
@@ -36,10 +37,12 @@ pub enum Aim {
     Change { before: Box<Allocations>, unsettles: bool },
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Found {
+    #[serde(with = "crate::protocol::pairs")]
     pub(crate) assignments: Assignments,
     /// Why each unplaced instance found no host.
+    #[serde(with = "crate::protocol::pairs")]
     pub(crate) refused: BTreeMap<InstanceId, String>,
 }
 

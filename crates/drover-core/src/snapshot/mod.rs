@@ -36,6 +36,7 @@ impl<'a> Snapshot<'a> {
 }
 
 /// A snapshot that no later change affects, for work on another thread. It is cheap to take.
+#[derive(Clone)]
 pub struct OwnedSnapshot {
     state: ClusterState,
     detector: FailureDetector,

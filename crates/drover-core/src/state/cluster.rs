@@ -9,11 +9,13 @@ use drover_model::{
     ServiceName, SharedMap, SpecId, Specs,
 };
 use imbl::OrdSet;
+use serde::{Deserialize, Serialize};
 
 use super::history::History;
 use super::incidents::IncidentLog;
 use super::jobs::JobIndex;
 use super::journal::Journal;
+use super::records::Records;
 use crate::protocol::{
     Call, Chunk, Fence, Grant, Head, HookCursor, HostAttributes, Instance, Invitation, Member,
     Probe, Revision, Roster, ServiceState,
@@ -21,7 +23,8 @@ use crate::protocol::{
 use crate::schedule::{Allocations, Assignments, SharedHashMap};
 
 /// A clone shares all that is large, so a reader can take one and keep it on another thread.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(into = "Records", try_from = "Records")]
 pub struct ClusterState {
     pub revision: Revision,
     pub leader: Option<HostName>,

@@ -7,7 +7,7 @@ use drover_model::{HostName, JobId, Lock, ServiceName};
 use super::cluster::ClusterState;
 
 /// The services, hosts, jobs and locks that the leader must look at again.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Dirty {
     pub services: BTreeSet<ServiceName>,
     /// Hosts whose records, or any of whose orders, may differ.

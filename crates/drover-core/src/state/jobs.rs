@@ -102,6 +102,11 @@ impl JobIndex {
         self.all.values().map(|(job, _)| job)
     }
 
+    /// Each job with the revision at which it was last written.
+    pub(super) fn with_revisions(&self) -> impl Iterator<Item = &(Job, Revision)> {
+        self.all.values()
+    }
+
     pub fn running(&self) -> impl ExactSizeIterator<Item = &Job> {
         self.running.iter().map(|id| &self.all[id].0)
     }

@@ -13,6 +13,7 @@ mod incidents;
 mod jobs;
 mod journal;
 mod locks;
+mod records;
 mod update;
 mod work_queue;
 

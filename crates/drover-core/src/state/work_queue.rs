@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 
-pub struct WorkQueue<T> {
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct WorkQueue<T: Ord> {
     /// The items that a change has made dirty.
     pub due: BTreeSet<T>,
     /// The rest of a sweep over many items. `due` goes first.

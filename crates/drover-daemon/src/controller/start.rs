@@ -23,7 +23,7 @@ use crate::http::{Api, listen, reopen_loopback};
 use crate::inbox::{Core, Message};
 use crate::links::{Uplinks, frame, sockets};
 use crate::local::LocalHost;
-use crate::maintenance::{LastScan, announce, backups, certificates, heap, tasks};
+use crate::maintenance::{LastScan, announce, backups, certificates, heap, proofs, tasks};
 use crate::state_dir::{GUARD_SOCKET, ROSTER, StateDir, StoreKind, Tls, files};
 use crate::store::{Records, etcd};
 
@@ -127,6 +127,7 @@ async fn serve(
         tokio::spawn(certificates::keep_fresh(local.clone()));
         if host.role.votes() {
             tokio::spawn(heap::keep_trimmed());
+            tokio::spawn(proofs::keep_current(local.clone(), api.proofs.clone()));
             tokio::spawn(announce::keep_announcing(local.clone(), roster_writer.subscribe()));
             tokio::spawn(backups::keep_up(
                 local.clone(),
@@ -204,7 +205,7 @@ async fn serve(
         roster.clone(),
         local.core.clone(),
     ));
-    let node = Node::new(identity, roster.clone(), memory, turn_now::<()>().now);
+    let node = Node::new(identity, roster.clone(), memory, turn_now::<()>().now).recording();
     if local.host.role.votes() && roster.incarnation > local.host.incarnation.0 {
         effects.work.spawn(tasks::stand_down(local.clone(), roster));
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use drover_api::{Condition, Evidence, HostQuery, Masking};
 use drover_host::Log;
-use drover_model::Error;
+use drover_model::{Error, ErrorKind};
 use jiff::Timestamp;
 
 use super::reply::{Body, Reply, parse, reply};
@@ -20,6 +20,7 @@ use crate::state_dir::{expiry, integrity};
 const LOGS: [(&str, &str); 3] =
     [("daemon.log", "daemon.log"), ("guard.log", "guard.log"), ("etcd.log", "etcd/etcd.log")];
 const LONGEST_LOG: u64 = 1 << 20;
+const WRITING_A_RECORDING: Duration = Duration::from_secs(120);
 const READING_THE_JOURNAL: Duration = Duration::from_secs(5);
 
 pub async fn condition(request: RequestContext) -> Reply {
@@ -48,6 +49,23 @@ pub async fn evidence(request: RequestContext) -> Reply {
     logs.extend(journal().await.map(|text| ("journal.log".to_owned(), text)));
     let status = api.local.core.query(|node, _| node.local_status()).await?;
     reply(&Evidence { condition: own_condition(api).await?, status, logs })
+}
+
+pub async fn recording(request: RequestContext) -> Reply {
+    let HostQuery { host } = request.query()?;
+    if let Some(answer) = request.elsewhere(&host, &request.as_call(), WRITING_A_RECORDING).await {
+        return Ok(answer?.into());
+    }
+    let _turn = request.api.slow_query.lock().await;
+    let recorded = request.api.local.core.query(|node, _| node.recorded()).await?;
+    let recorded = recorded.ok_or_else(|| {
+        ErrorKind::BadInput.because(format!("{host} is no control host, and records nothing"))
+    })?;
+    reply(
+        &tokio::task::spawn_blocking(move || recorded.to_text(&host))
+            .await
+            .or_cannot("write the recording")??,
+    )
 }
 
 pub async fn mask(request: RequestContext, body: Body) -> Reply {

@@ -21,6 +21,7 @@ use super::reply::{Refusal, Reply, reply};
 use super::request::RequestContext;
 use super::status;
 use crate::local::relay;
+use crate::maintenance::proofs::Proof;
 
 /// The metrics that describe the host that answers, and not the cluster.
 const OF_HOST: [&str; 3] = ["build_info", "leader", "api_requests_total"];
@@ -241,6 +242,29 @@ impl Text {
         );
     }
 
+    fn proof(&mut self, proof: Option<&Proof>) {
+        let verdict = proof.map(|proof| &proof.verdict);
+        let is_sound = verdict.map(|verdict| f64::from(verdict.sound));
+        self.single(
+            "prove_sound",
+            "Whether the last `prove` covered all that must be survived, and found nothing.",
+            is_sound,
+        );
+        self.single(
+            "prove_timestamp_seconds",
+            "When that was.",
+            proof.map(|proof| proof.time.as_second() as f64),
+        );
+        let findings = verdict.into_iter().flat_map(|verdict| &verdict.findings);
+        let services: BTreeSet<_> = findings.map(|finding| finding.service.to_string()).collect();
+        self.family(
+            "service_would_not_survive",
+            "Up to 100 services that it found would not survive what they must.",
+            "service",
+            services.into_iter().map(|service| (service, 1.0)),
+        );
+    }
+
     fn usage(&mut self, all: &[Usage]) {
         let labels = |usage: &Usage| {
             format!(
@@ -299,6 +323,7 @@ async fn of_cluster(request: &RequestContext) -> Result<Text, Error> {
         (text, census.totals.instances.values().sum::<usize>())
     };
     let (mut text, instances) = status::with_census(api, write).await?;
+    text.proof(api.proofs.latest().as_ref());
     if instances <= MOST_SERIES {
         text.usage(&request.gather_usage(None, MEASURING).await?.value);
     }

@@ -31,6 +31,7 @@ mod preview;
 mod probes;
 mod questions;
 mod reads;
+mod rehearsals;
 mod reply;
 mod request;
 mod routes;
@@ -55,6 +56,7 @@ use tokio::sync::watch;
 use crate::discovery::Directory;
 use crate::local::LocalHost;
 use crate::maintenance::LastScan;
+use crate::maintenance::proofs::Proofs;
 use gate::{Buckets, Policy};
 use listen::Visitors;
 use probes::Searches;
@@ -70,6 +72,7 @@ const LARGEST_BODY: usize = 64 << 10;
 pub struct Api {
     pub local: Arc<LocalHost>,
     pub directory: Arc<Directory>,
+    pub proofs: Arc<Proofs>,
     survival_checks: SurvivalChecks,
     census: Arc<tokio::sync::Mutex<drover_core::Census>>,
     backup_trouble: watch::Receiver<Option<String>>,
@@ -100,6 +103,7 @@ impl Api {
         Self {
             directory: Arc::new(Directory::new(local.clone())),
             local,
+            proofs: Default::default(),
             survival_checks: Default::default(),
             census: Default::default(),
             backup_trouble,

@@ -6,26 +6,22 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use drover_api::{
-    CHECK, Call, CapacityQuery, CheckQuery, MaybeStale, PlaceQuery, RebalanceQuery, Suppose,
-    WHAT_IF, WithStale,
+    CHECK, Call, CapacityQuery, CheckQuery, MaybeStale, PlaceQuery, RebalanceQuery, WithStale,
 };
 use drover_core::schedule::{groups, placement, rebalance, survival};
 use drover_core::{Inspector, Key, Record, allocations_in, capacities};
-use drover_model::{Error, ErrorKind, Span, Spec, Topology};
+use drover_model::{Error, Span};
 use drover_place::Limit;
-use drover_sim::{Subject, Supposition};
 use serde::Serialize;
 
-use super::reply::{Body, Reply, parse, reply};
+use super::reply::{Reply, reply};
 use super::request::RequestContext;
 use crate::errors::{OrCannot, no_store};
 
 const USUAL_TIME_LIMIT: Duration = Duration::from_secs(10);
-const LONGEST_TIME_LIMIT: Duration = Duration::from_secs(600);
+pub const LONGEST_TIME_LIMIT: Duration = Duration::from_secs(600);
 /// How long an agent waits for a control host, where other questions may be ahead of its own.
-const PASSING_ON: Duration = Duration::from_secs(3600);
-/// How many more instances than the cluster has the specs of a `what-if` may ask for.
-const MOST_SUPPOSED: usize = 1000;
+pub const PASSING_ON: Duration = Duration::from_secs(3600);
 
 /// What a question is answered from.
 struct Basis<'a> {
@@ -125,39 +121,4 @@ pub async fn rebalance(request: RequestContext) -> Reply {
             .map(|value| WithStale { stale, value })
     };
     request.run_query(request.as_call(), time_limit, work).await
-}
-
-pub async fn what_if(request: RequestContext, body: Body) -> Reply {
-    let bytes = body.map_err(|error| ErrorKind::BadInput.because(error))?;
-    let call = Call { body: bytes.clone(), ..Call::post(WHAT_IF, &()) };
-    request.tell(String::new());
-    let work = move |Basis { records, stale, .. }: Basis<'_>| {
-        let Suppose { lose, cut, fail, apply } = parse(Ok(bytes))?;
-        ensure_in_proportion(&records, &apply)?;
-        let mut suppositions = Supposition::all(&lose, &cut, fail)?;
-        suppositions.extend((!apply.is_empty()).then_some(Supposition::Apply(apply)));
-        drover_sim::what_if(Subject::Cluster(records), suppositions)
-            .map(|value| WithStale { stale, value })
-    };
-    request.run_query(call, None, work).await
-}
-
-/// A simulation takes a control host's memory, and anyone who may look can ask for one.
-fn ensure_in_proportion(records: &[(Key, Record)], specs: &[Spec]) -> Result<(), Error> {
-    let count = |is_it: fn(&Key) -> bool| records.iter().filter(|(key, _)| is_it(key)).count();
-    let hosts = count(|key| matches!(key, Key::Member(_)));
-    let most = count(|key| matches!(key, Key::Instance(_))) + MOST_SUPPOSED;
-    let instances = specs.iter().map(|spec| match spec {
-        Spec::Service(service) if service.topology == Topology::Span => hosts,
-        Spec::Service(service) => service.target() as usize,
-        _ => 0,
-    });
-    match instances.sum::<usize>() {
-        asked if asked > most => Err(ErrorKind::BadInput
-            .because(format!(
-                "these specs have {asked} instances, and this cluster simulates {most}"
-            ))
-            .help("ask with `-f` about the output of `drover export`, which runs where you are")),
-        _ => Ok(()),
-    }
 }

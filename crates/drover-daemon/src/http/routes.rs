@@ -22,12 +22,13 @@ use drover_api::{
     Known, LINK, LOCAL_HAND_OVER, LOCAL_RESTART, LOCAL_STATUS, LOCAL_STOP, LOCKS, LOGS,
     LinkRequest, Links, Listed, LogQuery, Logs, MACHINES, MASK, MEMORY, MachineQuery, Masking,
     MaybeStale, NeedsQuery, OIDC, OIDC_BEGIN, OIDC_FINISH, OPENAPI, OVERVIEW, OWNERS,
-    OidcBeginning, OidcChallenge, OidcEnding, Overview, Owned, OwnerQuery, PLACE, PROBE, Page,
-    PlaceQuery, REBALANCE, REVOKE, RUNS, RebalanceQuery, Revocation, RunQuery, SECRETS, SERVICE,
-    SERVICES, SESSION, SIGN_IN, SIGN_OUT, SNAPSHOT, SPEC, SPECS, SSH_PRIVATE_KEY, SSH_PUBLIC_KEY,
-    STATUS, STREAM, SecretOutline, ServiceQuery, SignIn, SpecQuery, Suppose, TOKENS, Tags, Titled,
-    TokenRequest, UPGRADE, UPGRADE_CHECK, UPGRADE_VERSIONS, USAGE, UpgradeGoal, UpgradeReceipt,
-    UpgradeRequest, UsageQuery, VersionQuery, Versioned, WHAT_IF, WHO_AM_I, WHY, WithStale, Within,
+    OidcBeginning, OidcChallenge, OidcEnding, Overview, Owned, OwnerQuery, PLACE, PROBE, PROOF,
+    PROVE, Page, PlaceQuery, REBALANCE, RECORDING, REVOKE, RUNS, RebalanceQuery, Revocation,
+    RunQuery, SECRETS, SERVICE, SERVICES, SESSION, SIGN_IN, SIGN_OUT, SNAPSHOT, SPEC, SPECS,
+    SSH_PRIVATE_KEY, SSH_PUBLIC_KEY, STATUS, STREAM, SecretOutline, ServiceQuery, SignIn,
+    SpecQuery, Suppose, TOKENS, Tags, Titled, TokenRequest, UPGRADE, UPGRADE_CHECK,
+    UPGRADE_VERSIONS, USAGE, UpgradeGoal, UpgradeReceipt, UpgradeRequest, UsageQuery, VersionQuery,
+    Versioned, WHAT_IF, WHO_AM_I, WHY, WithStale, Within,
 };
 use drover_core::schedule::{Capacity, GroupStatus, Placement, Rebalance, Survival};
 use drover_model::Access::{self, Admin, Viewer};
@@ -36,7 +37,7 @@ use drover_model::{
     HostNeeds, Incident, IncidentGroup, Job, MachineStatus, Probed, Probing, Receipt, ScheduledRun,
     ServiceRevision, ServiceStatus, Spec, Status, Submission, Usage, Why,
 };
-use drover_sim::Forecast;
+use drover_sim::{Forecast, Inquiry, Verdict};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::Value as Json;
 
@@ -44,8 +45,9 @@ use super::request::Caller;
 use super::{
     Api, access, adoption, audit, ceph, changes, checkups, disks, doctor, endpoints, enrolment,
     evidence, exec, images, incidents, local, logs, maintenance, metrics, oidc, openapi, overview,
-    preview, probes, questions, reads, status, stream, ui, upgrade, usage,
+    preview, probes, questions, reads, rehearsals, status, stream, ui, upgrade, usage,
 };
+use crate::maintenance::proofs::Proof;
 use crate::maintenance::{builds, certificates, rekeying};
 use crate::setup::{enrol, reconfigure};
 
@@ -195,7 +197,9 @@ pub fn all() -> Vec<Route> {
         get(MACHINES, viewer, reads::machines).query::<MachineQuery>().gives::<MaybeStale<Vec<MachineStatus>>>("The machines of another system"),
         get(ATTRIBUTES, viewer, reads::attributes).gives::<MaybeStale<AttributeList>>("The hosts' attributes, and where OCF resources run"),
         get(SNAPSHOT, viewer, reads::snapshot).gives::<MaybeStale<Json>>("The stored records, without secrets. Their shape may change"),
-        post(WHAT_IF, viewer, questions::what_if).for_agents_too().up_to(256).body::<Suppose>().gives::<WithStale<Forecast>>("Simulates a failure, or an apply"),
+        post(WHAT_IF, viewer, rehearsals::what_if).for_agents_too().up_to(256).body::<Suppose>().gives::<WithStale<Forecast>>("Simulates a failure, or an apply"),
+        post(PROVE, viewer, rehearsals::prove).for_agents_too().up_to(256).body::<Inquiry>().gives::<WithStale<Verdict>>("Simulates every fault, and says which ones a service would not survive"),
+        get(PROOF, viewer, rehearsals::latest).gives::<MaybeStale<Option<Proof>>>("The last such verdict, which the leader renews after each change"),
         get(PLACE, viewer, questions::place).query::<PlaceQuery>().gives::<MaybeStale<Placement>>("Where the services would go, or which specs are in conflict"),
         get(CAPACITY, viewer, questions::capacity).query::<CapacityQuery>().gives::<MaybeStale<Vec<Capacity>>>("How many more instances of each size would fit"),
         get(GROUPS, viewer, questions::groups).gives::<MaybeStale<Vec<GroupStatus>>>("The groups, their hosts, and whether their rules hold"),
@@ -215,6 +219,7 @@ pub fn all() -> Vec<Route> {
         get(DISK_RULES, viewer, disks::rules).query::<HostQuery>().gives::<MaybeStale<DiskRules>>("What the specs and attributes say of a host's disks"),
         get(CONDITION, viewer, evidence::condition).query::<HostQuery>().gives::<Condition>("A host's time, version and certificate dates"),
         get(EVIDENCE, admin, evidence::evidence).query::<HostQuery>().gives::<Evidence>("Those, with its own status and logs"),
+        get(RECORDING, admin, evidence::recording).query::<HostQuery>().gives::<String>("A control host's recent inputs, without secrets, for `drover replay`"),
         post(MASK, admin, evidence::mask).up_to(16).body::<Masking>().gives::<Vec<String>>("These texts, without the secrets that the answering host knows"),
         post(IMAGE_PULL, admin, images::pull).runs_programs().body::<ImageQuery>().gives::<Image>("Has a host fetch an image"),
         get(IMAGE_RUNNING, admin, images::running).runs_programs().query::<ContainerQuery>().gives::<ContainerImage>("The image of an instance's container"),

@@ -58,6 +58,7 @@ const FILES: &[(&str, &str)] = &files!(
     "page-jobs.js",
     "page-logs.js",
     "page-overview.js",
+    "page-prove.js",
     "page-service.js",
     "page-services.js",
     "page-spec.js",

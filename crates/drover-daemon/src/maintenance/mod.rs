@@ -1,4 +1,5 @@
 //! What a daemon does to its own host: backups, keys, certificates, disks and self-upgrade.
+//! The leader also renews the verdict of `prove` here.
 
 pub mod announce;
 pub mod backups;
@@ -7,6 +8,7 @@ pub mod certificates;
 pub mod disks;
 pub mod heap;
 mod marks;
+pub mod proofs;
 pub mod rekeying;
 mod snapshots;
 pub mod tasks;

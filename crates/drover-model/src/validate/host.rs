@@ -3,7 +3,7 @@
 use super::within::check_labels;
 use super::{At, Report, TOP, is_word};
 use crate::name::is_name_part;
-use crate::{Attributes, FenceDevice, FenceKind, FenceMethod, Host, Span, Value, Watchdog};
+use crate::{Attributes, FenceDevice, FenceKind, FenceMethod, Host, Labels, Span, Value, Watchdog};
 
 fn check_attributes(attributes: &Attributes, report: &mut Report) {
     let at = TOP.then(&"initial_attributes");
@@ -32,14 +32,10 @@ pub(super) fn check(host: &Host, report: &mut Report) {
         report.add(TOP.then(&"checks"), "an agentless host runs no checks", "remove `checks`");
     }
     let location = TOP.then(&"location");
-    check_labels(&host.location, location, report);
-    for (level, domain) in &host.location {
-        if level == "host" {
-            let help = "remove it: each host is its own domain at that level";
-            report.add(location.then(level), "the level `host` is built in", help);
-        } else if domain.is_empty() {
-            report.add(location.then(level), "a domain needs a name", "name it, or remove the key");
-        }
+    check_location(&host.location, location, report);
+    if host.location.contains_key("host") {
+        let help = "remove it: each host is its own domain at that level";
+        report.add(location.then(&"host"), "the level `host` is built in", help);
     }
 
     let disks = TOP.then(&"disks");
@@ -82,7 +78,15 @@ pub(super) fn check(host: &Host, report: &mut Report) {
     }
 }
 
+pub(super) fn check_location(location: &Labels, at: At, report: &mut Report) {
+    check_labels(location, at, report);
+    for (level, _) in location.iter().filter(|(_, domain)| domain.is_empty()) {
+        report.add(at.then(level), "a domain needs a name", "name it, or remove the key");
+    }
+}
+
 fn check_device(device: &FenceDevice, at: At, report: &mut Report) {
+    check_location(&device.location, at.then(&"location"), report);
     if !is_name_part(&device.agent) && !device.agent.starts_with('/') {
         let help = "write a program's name, such as fence_ipmilan, or its absolute path";
         report.is_not(at.then(&"agent"), &device.agent, "a fence agent", help);

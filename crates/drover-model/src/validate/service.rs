@@ -14,6 +14,7 @@ const MAX_REPLICAS: u32 = 100_000;
 const MAX_FAILOVER_REPLICAS: u32 = 1000;
 /// A notice to all replicas must fit in one write.
 const MAX_PROMOTABLE_REPLICAS: u32 = 16;
+const MOST_FAULT_KINDS: usize = 32;
 
 pub(super) fn check(service: &Service, report: &mut Report) {
     check_topology(service, report);
@@ -31,6 +32,10 @@ pub(super) fn check(service: &Service, report: &mut Report) {
         report.add(TOP.then(&"original_name"), message, "`drover rename` writes this key");
     }
     check_windows(&service.maintenance_windows, report);
+    if service.survive.as_ref().is_some_and(|all| all.len() > MOST_FAULT_KINDS) {
+        let message = format!("there are over {MOST_FAULT_KINDS} kinds of fault");
+        report.add(TOP.then(&"survive"), message, "a pair includes each of its two");
+    }
     let after: Vec<_> = service.after.iter().map(ToString::to_string).collect();
     report.no_repeats(TOP.then(&"after"), after.iter().map(String::as_str));
     for (index, name) in service

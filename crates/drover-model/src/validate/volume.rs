@@ -37,6 +37,12 @@ pub(super) fn check_pool(pool: &Pool, report: &mut Report) {
         }
     }
     mirror::check_pool(pool, report);
+    let location = TOP.then(&"location");
+    super::host::check_location(&pool.location, location, report);
+    if !pool.shared && !pool.location.is_empty() {
+        let help = "remove `location`, or add `shared: true`";
+        report.add(location, "a pool that is not shared is wherever its hosts are", help);
+    }
 }
 
 pub(super) fn check_volume(volume: &Volume, report: &mut Report) {

@@ -7,7 +7,7 @@ use crate::machine;
 use crate::oracle::liveness;
 use crate::simulation::{Id, Life, Simulation};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Caches {
     /// The host and the life of a daemon, with the census that has followed that daemon.
     census: Option<((Id, Option<Life>), Census)>,
@@ -16,7 +16,7 @@ pub struct Caches {
 }
 
 /// `status` must be that of `liveness::inspect`, as of now.
-pub fn audit(sim: &mut Simulation<'_>, status: &Status) {
+pub fn audit(sim: &mut Simulation, status: &Status) {
     let mut caches = std::mem::take(&mut sim.oracle.caches);
     let Some(cluster) = liveness::inspect(sim) else { return };
 

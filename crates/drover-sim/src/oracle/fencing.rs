@@ -16,7 +16,7 @@ use crate::{Fault, faults, network, store};
 const DECISION_LASTS: Duration = Duration::from_secs(6);
 
 /// What Drover has had every chance to learn about the fence devices.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Lies {
     /// The devices that said "off" of an audible host, each with the index in the spec history
     /// then.
@@ -28,7 +28,7 @@ pub struct Lies {
 }
 
 /// Whether only fence devices have been at fault since `since`, and the host's daemon runs.
-fn has_been_plain(sim: &Simulation<'_>, host: Id, since: Duration) -> bool {
+fn has_been_plain(sim: &Simulation, host: Id, since: Duration) -> bool {
     let is_harmless = |fault: &Fault| matches!(fault, Fault::Fence(_) | Fault::FenceHalfDone);
     sim.oracle.calm_since <= since
         && sim.last_arrival <= sim.now + Duration::from_millis(1)
@@ -39,7 +39,7 @@ fn has_been_plain(sim: &Simulation<'_>, host: Id, since: Duration) -> bool {
 
 /// Call when a probe's answer is given to the daemon that asked.
 pub fn audit_probe(
-    sim: &mut Simulation<'_>,
+    sim: &mut Simulation,
     executor: Id,
     host: Id,
     device: DeviceId,
@@ -66,7 +66,7 @@ pub fn audit_probe(
     }
 }
 
-fn is_exposed(sim: &Simulation<'_>, host: Id, device: &FenceDevice) -> bool {
+fn is_exposed(sim: &Simulation, host: Id, device: &FenceDevice) -> bool {
     let name = sim.machines[host].name();
     let is_listed = |specs: &drover_model::Specs| {
         let methods = specs.hosts.get(name).into_iter().flat_map(|spec| &spec.fence);
@@ -86,7 +86,7 @@ fn is_exposed(sim: &Simulation<'_>, host: Id, device: &FenceDevice) -> bool {
 
 /// Call when devices report an "off" that they have not done.
 pub fn audit_lie(
-    sim: &mut Simulation<'_>,
+    sim: &mut Simulation,
     host: Id,
     devices: &[FenceDevice],
     kind: FenceKind,
@@ -108,7 +108,7 @@ pub fn audit_lie(
 }
 
 /// Call whenever a fault begins or ends, or a process does.
-pub fn review_health(sim: &mut Simulation<'_>) {
+pub fn review_health(sim: &mut Simulation) {
     for (host, boot, launched, deadline) in std::mem::take(&mut sim.oracle.lies.audible) {
         if sim.now < deadline && sim.machines[host].boot == boot {
             overlap::excuse(sim, host, Excuse::Device, launched);
@@ -137,7 +137,7 @@ pub fn review_health(sim: &mut Simulation<'_>) {
     }
 }
 
-fn was_asked_for(sim: &Simulation<'_>, host: Id) -> bool {
+fn was_asked_for(sim: &Simulation, host: Id) -> bool {
     let name = sim.machines[host].name();
     sim.operator.sent.values().any(
         |operation| matches!(operation, Operation::Fence { host, confirm: false } if host == name),
@@ -145,7 +145,7 @@ fn was_asked_for(sim: &Simulation<'_>, host: Id) -> bool {
 }
 
 /// Call when an attempt to switch the host off is launched.
-pub fn audit_fence(sim: &mut Simulation<'_>, host: Id) {
+pub fn audit_fence(sim: &mut Simulation, host: Id) {
     let window = DECISION_LASTS + sim.oracle.specs.cluster.fail_after();
     let healthy = sim.oracle.well_since.get(&host).is_some_and(|since| sim.now - *since > window);
     let stop_may_fail = sim
@@ -168,7 +168,7 @@ pub fn audit_fence(sim: &mut Simulation<'_>, host: Id) {
 }
 
 /// Call when a new attempt is stored.
-pub fn audit_attempt(sim: &mut Simulation<'_>, host: Id) {
+pub fn audit_attempt(sim: &mut Simulation, host: Id) {
     let name = sim.machines[host].name();
     let grants = sim.store.records.values().filter_map(|(record, _)| {
         if let Record::Instance(instance) = record { instance.grant.as_ref() } else { None }
@@ -180,7 +180,7 @@ pub fn audit_attempt(sim: &mut Simulation<'_>, host: Id) {
 }
 
 /// Call when the power goes. `launched` is the highest epoch at the attempt's launch.
-pub fn audit_off(sim: &mut Simulation<'_>, host: Id, launched: Epoch) {
+pub fn audit_off(sim: &mut Simulation, host: Id, launched: Epoch) {
     let machine = &sim.machines[host];
     if let Some(((instance, _), _)) =
         machine.running.iter().find(|(_, running)| running.epoch > launched)

@@ -17,7 +17,7 @@ use crate::{Conduct, Fault};
 const BETWEEN_LOOKS: Duration = Duration::from_secs(2);
 
 /// Compares the status with what really runs, from now until the run ends.
-pub fn watch_status(sim: &mut Simulation<'_>) {
+pub fn watch_status(sim: &mut Simulation) {
     sim.after(BETWEEN_LOOKS, |world| {
         let cluster = liveness::inspect(world).filter(|cluster| !cluster.is_stale());
         if let Some(status) =
@@ -31,7 +31,7 @@ pub fn watch_status(sim: &mut Simulation<'_>) {
 }
 
 /// Whether no fault keeps what a check finds from reaching the leader.
-fn news_travels(sim: &Simulation<'_>) -> bool {
+fn news_travels(sim: &Simulation) -> bool {
     sim.now >= sim.last_arrival.saturating_sub(BETWEEN_LOOKS)
         && sim.active.iter().all(|active| match active.fault {
             Fault::Driver { conduct, .. } => conduct != Conduct::Lie,
@@ -41,7 +41,7 @@ fn news_travels(sim: &Simulation<'_>) -> bool {
         })
 }
 
-fn audit_status(sim: &mut Simulation<'_>, status: &Status) {
+fn audit_status(sim: &mut Simulation, status: &Status) {
     for shown in &status.services {
         let Some(spec) = sim.oracle.specs.services.get(&shown.name) else { continue };
         let findings = [
@@ -57,7 +57,7 @@ fn audit_status(sim: &mut Simulation<'_>, status: &Status) {
 }
 
 /// Whether the service and the faults have been as they are for as long as any check could take.
-pub(super) fn has_had_time(sim: &Simulation<'_>, spec: &Service) -> bool {
+pub(super) fn has_had_time(sim: &Simulation, spec: &Service) -> bool {
     let is_slow = sim.active.iter().any(|active| matches!(active.fault, Fault::Driver { .. }));
     let checking = |resource: &Resource| {
         let check = &resource.check;
@@ -73,7 +73,7 @@ pub(super) fn has_had_time(sim: &Simulation<'_>, spec: &Service) -> bool {
 }
 
 /// Whether some instance of this part runs every resource that it cannot do without.
-pub(super) fn really_serves(sim: &Simulation<'_>, spec: &Service, part: Part) -> bool {
+pub(super) fn really_serves(sim: &Simulation, spec: &Service, part: Part) -> bool {
     let runs = |id, grant: &Grant| {
         let machine = &sim.machines[sim.ids[&grant.host]];
         let actor = grant.actor(id);
@@ -94,7 +94,7 @@ pub(super) fn really_serves(sim: &Simulation<'_>, spec: &Service, part: Part) ->
     })
 }
 
-fn hidden_outage(sim: &Simulation<'_>, spec: &Service, shown: &ServiceStatus) -> Option<String> {
+fn hidden_outage(sim: &Simulation, spec: &Service, shown: &ServiceStatus) -> Option<String> {
     if !spec.children.is_empty() || !has_had_time(sim, spec) {
         return None;
     }
@@ -117,7 +117,7 @@ fn hidden_outage(sim: &Simulation<'_>, spec: &Service, shown: &ServiceStatus) ->
 }
 
 /// Finds a restart or a failure that status shows although the script fails no resource.
-fn false_blame(sim: &Simulation<'_>, shown: &ServiceStatus) -> Option<String> {
+fn false_blame(sim: &Simulation, shown: &ServiceStatus) -> Option<String> {
     let is_harmless = |fault: &Fault| match fault {
         Fault::Command(operation) => {
             matches!(
@@ -138,7 +138,7 @@ fn false_blame(sim: &Simulation<'_>, shown: &ServiceStatus) -> Option<String> {
 }
 
 /// Judged only where resources alone have gone wrong, so that nothing else can hold the service.
-fn left_with_failure(sim: &Simulation<'_>, spec: &Service) -> Option<String> {
+fn left_with_failure(sim: &Simulation, spec: &Service) -> Option<String> {
     let [required] = &Vec::from_iter(&spec.placement.requires)[..] else { return None };
     let required = sim.oracle.specs.services.get(*required)?;
     let only_it_fails = sim.scenario.script.iter().all(|step| {
@@ -172,7 +172,7 @@ mod tests {
     use crate::{Scenario, genesis};
 
     /// The invariants that are broken once `falsify` has changed the status or the truth.
-    fn caught(text: &str, falsify: fn(&mut Simulation<'_>, &mut Status)) -> Vec<&'static str> {
+    fn caught(text: &str, falsify: fn(&mut Simulation, &mut Status)) -> Vec<&'static str> {
         let scenario: Scenario =
             serde_json::from_value(serde_saphyr::from_str(text).unwrap()).unwrap();
         let mut world = Simulation::new(&scenario, genesis::records(&scenario));

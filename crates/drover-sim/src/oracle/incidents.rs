@@ -6,7 +6,7 @@ use super::health::{has_had_time, really_serves};
 use super::liveness;
 use crate::simulation::Simulation;
 
-pub fn misrecorded(sim: &Simulation<'_>, shown: &ServiceStatus) -> Option<String> {
+pub fn misrecorded(sim: &Simulation, shown: &ServiceStatus) -> Option<String> {
     let name = &shown.name;
     let spec = sim.oracle.specs.services.get(name).filter(|spec| has_had_time(sim, spec))?;
     let log = liveness::inspect(sim)?.incidents();

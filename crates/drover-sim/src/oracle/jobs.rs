@@ -20,7 +20,7 @@ fn clash(one: &Claim, other: &Claim) -> bool {
         && (a.name == b.name || a.name.is_empty() || b.name.is_empty())
 }
 
-pub fn stored_jobs<'a>(sim: &'a Simulation<'_>) -> impl Iterator<Item = &'a Job> {
+pub fn stored_jobs<'a>(sim: &'a Simulation) -> impl Iterator<Item = &'a Job> {
     let records = sim.store.records.range(Key::Job(JobId(0))..=Key::Job(JobId(u64::MAX)));
     records.filter_map(
         |(_, (record, _))| if let Record::Job(job) = record { Some(&**job) } else { None },
@@ -28,7 +28,7 @@ pub fn stored_jobs<'a>(sim: &'a Simulation<'_>) -> impl Iterator<Item = &'a Job>
 }
 
 /// Call before the job's record lands.
-pub fn audit_holdings(sim: &mut Simulation<'_>, job: &Job, old: Option<&Job>, write: &Write) {
+pub fn audit_holdings(sim: &mut Simulation, job: &Job, old: Option<&Job>, write: &Write) {
     let number = job.key.rsplit_once("command ").and_then(|(_, text)| text.parse::<usize>().ok());
     if job.state.has_ended()
         && (job.options.parent.is_some()
@@ -128,7 +128,7 @@ pub fn audit_holdings(sim: &mut Simulation<'_>, job: &Job, old: Option<&Job>, wr
     sim.violate(invariant, detail);
 }
 
-pub fn audit_call(sim: &mut Simulation<'_>, serial: Serial, invocation: &Invocation) {
+pub fn audit_call(sim: &mut Simulation, serial: Serial, invocation: &Invocation) {
     let id = invocation.env.get("DROVER_JOB").and_then(|text| text.parse().ok()).map(JobId);
     let job = stored_jobs(sim).find(|job| Some(job.id) == id).cloned();
     let is_pre_hook = invocation.env.get("DROVER_PHASE").is_some_and(|text| text == "pre");
@@ -148,17 +148,12 @@ pub fn audit_call(sim: &mut Simulation<'_>, serial: Serial, invocation: &Invocat
 }
 
 /// A host that is wrongly said to be off may go on with anything.
-fn has_wrong_proof(sim: &Simulation<'_>) -> bool {
+fn has_wrong_proof(sim: &Simulation) -> bool {
     sim.oracle.excuses.keys().any(|(.., excuse)| !matches!(excuse, super::Excuse::Lease(_)))
 }
 
 /// Checks that only a job that is working on the service has an instance restarted or reloaded.
-pub fn audit_marking(
-    sim: &mut Simulation<'_>,
-    id: &InstanceId,
-    new: &Instance,
-    old: Option<&Record>,
-) {
+pub fn audit_marking(sim: &mut Simulation, id: &InstanceId, new: &Instance, old: Option<&Record>) {
     let is_marked =
         |instance: &Instance| instance.grant.as_ref().is_some_and(|grant| grant.is_to_renew());
     let rolls = |job: &Job| match job.step() {
@@ -175,7 +170,7 @@ pub fn audit_marking(
 }
 
 /// Checks that a rollback stores a revision that once existed. Drover may pick which.
-pub fn audit_rollback(sim: &mut Simulation<'_>, write: &Write) {
+pub fn audit_rollback(sim: &mut Simulation, write: &Write) {
     let end_in = |record: Option<&Record>| match record {
         Some(Record::Head(head)) => head.chunks.end,
         _ => 0,
@@ -212,7 +207,7 @@ pub fn audit_rollback(sim: &mut Simulation<'_>, write: &Write) {
 
 /// Whether the service's rollout has halted rather than stop its last instance, while another
 /// instance has an assigned host but no grant.
-pub fn is_held_at_its_minimum(sim: &Simulation<'_>, service: &ServiceName) -> bool {
+pub fn is_held_at_its_minimum(sim: &Simulation, service: &ServiceName) -> bool {
     let Some(Record::Service(service_state)) = sim.store.get(&Key::Service(service.clone())) else {
         return false;
     };
@@ -231,7 +226,7 @@ pub fn is_held_at_its_minimum(sim: &Simulation<'_>, service: &ServiceName) -> bo
 }
 
 /// Describes an unfinished job or call, if one is left.
-pub fn leftover(sim: &Simulation<'_>) -> Option<String> {
+pub fn leftover(sim: &Simulation) -> Option<String> {
     let job = stored_jobs(sim).find(|job| !job.state.has_ended());
     let call = sim.store.records.keys().find(|key| matches!(key, Key::Call(_)));
     job.map(|job| format!("job {} ({}) has not ended", job.id, job.operation))
@@ -239,7 +234,7 @@ pub fn leftover(sim: &Simulation<'_>) -> Option<String> {
 }
 
 /// The command with which an operator would let held-up jobs and rollouts go on.
-pub fn awaited_steering(sim: &Simulation<'_>) -> Option<Operation> {
+pub fn awaited_steering(sim: &Simulation) -> Option<Operation> {
     let paused = stored_jobs(sim)
         .find(|job| job.paused)
         .map(|job| Operation::Steer { job: job.id, steering: Steering::Resume });

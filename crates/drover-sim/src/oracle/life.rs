@@ -23,21 +23,21 @@ fn place_of(host: Id, task: &Task) -> (InstanceId, ResourceName, Option<Id>) {
     )
 }
 
-fn was_sent(sim: &Simulation<'_>, which: impl Fn(&Operation) -> bool) -> bool {
+fn was_sent(sim: &Simulation, which: impl Fn(&Operation) -> bool) -> bool {
     sim.operator.sent.values().any(which)
 }
 
-pub fn was_started_by_hand(sim: &Simulation<'_>) -> bool {
+pub fn was_started_by_hand(sim: &Simulation) -> bool {
     sim.scenario.script.iter().any(|step| step.fault == Fault::StartByHand)
 }
 
 /// Whether `holds` is true of every spec that the service has had.
-fn always(sim: &Simulation<'_>, service: &ServiceName, holds: impl Fn(&Service) -> bool) -> bool {
+fn always(sim: &Simulation, service: &ServiceName, holds: impl Fn(&Service) -> bool) -> bool {
     sim.oracle.history.iter().filter_map(|specs| specs.services.get(service)).all(holds)
 }
 
 /// Call when a resource starts that did not run.
-pub fn audit_life(sim: &mut Simulation<'_>, host: Id, task: &Task) {
+pub fn audit_life(sim: &mut Simulation, host: Id, task: &Task) {
     let service = &task.instance.service;
     let name = sim.machines[host].name().clone();
     let is_excused =
@@ -98,7 +98,7 @@ pub fn audit_life(sim: &mut Simulation<'_>, host: Id, task: &Task) {
 }
 
 fn stored_primary<'a>(
-    sim: &'a Simulation<'_>,
+    sim: &'a Simulation,
     service: &ServiceName,
 ) -> Option<&'a drover_core::protocol::Grant> {
     match sim.store.get(&Key::Instance(service.instance(0).with(Part::Primary, 0)))? {
@@ -108,7 +108,7 @@ fn stored_primary<'a>(
 }
 
 /// Records as stale the replicas on hosts that have long been off while all else was well.
-pub fn notice_stale(sim: &mut Simulation<'_>) {
+pub fn notice_stale(sim: &mut Simulation) {
     let is_plain = sim.now - sim.oracle.calm_since > sim.oracle.specs.cluster.fail_after() * 2
         && sim.active.iter().all(|active| active.fault == Fault::PowerOff);
     let Some(status) = liveness::inspect(sim)
@@ -140,7 +140,7 @@ pub fn notice_stale(sim: &mut Simulation<'_>) {
     sim.oracle.stale.extend(stale);
 }
 
-pub fn provision(sim: &mut Simulation<'_>, host: Id, task: &Task) {
+pub fn provision(sim: &mut Simulation, host: Id, task: &Task) {
     let place = place_of(host, task);
     let service = &task.instance.service;
     let verb =
@@ -173,7 +173,7 @@ pub fn provision(sim: &mut Simulation<'_>, host: Id, task: &Task) {
 
 /// Call before the instance's record lands. A start or stop needs a command where it is frozen.
 pub fn audit_grant(
-    sim: &mut Simulation<'_>,
+    sim: &mut Simulation,
     id: &InstanceId,
     new: &Instance,
     old: Option<&Record>,
@@ -224,7 +224,7 @@ pub fn audit_grant(
 }
 
 /// Whether Drover may choose this host for the service by itself.
-pub fn is_open(sim: &Simulation<'_>, spec: &Service, host: Id) -> bool {
+pub fn is_open(sim: &Simulation, spec: &Service, host: Id) -> bool {
     let name = sim.machines[host].name();
     let has_local_data = spec.topology == Topology::Failover
         && sim.oracle.data.iter().any(|(id, _, place)| id.service == spec.name && place.is_some());
@@ -241,7 +241,7 @@ pub fn is_open(sim: &Simulation<'_>, spec: &Service, host: Id) -> bool {
 }
 
 /// What is wrong with the service's primary, its standby resources or its files.
-pub fn amiss_in_parts(sim: &Simulation<'_>, spec: &Service, wanted: bool) -> Option<String> {
+pub fn amiss_in_parts(sim: &Simulation, spec: &Service, wanted: bool) -> Option<String> {
     let name = &spec.name;
     let specs = &sim.oracle.specs;
     let service_state = match sim.store.get(&Key::Service(name.clone())) {
@@ -317,7 +317,7 @@ pub fn amiss_in_parts(sim: &Simulation<'_>, spec: &Service, wanted: bool) -> Opt
 }
 
 /// A running resource whose template does not list just the hosts on which a service really runs.
-fn stale_template(sim: &Simulation<'_>, spec: &Service) -> Option<String> {
+fn stale_template(sim: &Simulation, spec: &Service) -> Option<String> {
     let running = sim.machines.iter().flat_map(|machine| &machine.running);
     let own = running.filter(|((id, _), _)| id.service == spec.name);
     own.flat_map(|(_, running)| &running.endpoints).find_map(|(service, endpoints)| {
@@ -332,7 +332,7 @@ fn stale_template(sim: &Simulation<'_>, spec: &Service) -> Option<String> {
 }
 
 /// The command that an operator would give because Drover, rightly, waits for one.
-pub fn awaited_command(sim: &Simulation<'_>, status: &Status) -> Option<Operation> {
+pub fn awaited_command(sim: &Simulation, status: &Status) -> Option<Operation> {
     // A witness of an earlier incarnation is meant to stay drained.
     let is_witness = |host: &HostStatus| {
         sim.machines[sim.ids[&host.name]].member.role == drover_model::Role::Witness

@@ -18,7 +18,7 @@ const RECOVERY: u32 = 30;
 const QUIET: u32 = 2;
 
 /// Ends every fault but a severed link, and does what an operator would after an incident.
-pub fn heal(sim: &mut Simulation<'_>) {
+pub fn heal(sim: &mut Simulation) {
     sim.armed.clear();
     sim.oracle.commands = sim.operator.sent.len();
     faults::lift(sim, |active| active.fault != crate::Fault::Sever);
@@ -28,7 +28,7 @@ pub fn heal(sim: &mut Simulation<'_>) {
 }
 
 /// Polls until recovery. `calm` counts the clean polls in a row, as one could miss work in flight.
-fn await_recovery(sim: &mut Simulation<'_>, since: Duration, calm: u32) {
+fn await_recovery(sim: &mut Simulation, since: Duration, calm: u32) {
     let fail_after = sim.oracle.specs.cluster.fail_after();
     let since = since.max(sim.oracle.backlog);
     for host in sim.hosts() {
@@ -60,7 +60,7 @@ fn await_recovery(sim: &mut Simulation<'_>, since: Duration, calm: u32) {
     }
 }
 
-pub fn inspect<'a>(sim: &'a Simulation<'_>) -> Option<Inspector<'a>> {
+pub fn inspect<'a>(sim: &'a Simulation) -> Option<Inspector<'a>> {
     let mut controls = faults::stored_leader(sim).into_iter().chain(sim.hosts());
     controls.find_map(|host| {
         sim.machines[host].daemon.as_ref()?.mind.inspect(sim.machines[host].clock(sim.now))
@@ -68,7 +68,7 @@ pub fn inspect<'a>(sim: &'a Simulation<'_>) -> Option<Inspector<'a>> {
 }
 
 /// Describes something that has not yet recovered, if there is anything.
-fn unfinished(sim: &mut Simulation<'_>) -> Option<String> {
+fn unfinished(sim: &mut Simulation) -> Option<String> {
     if let Some(what) = revisions::outlast_bad_version(sim) {
         return Some(what);
     }
@@ -162,7 +162,7 @@ fn unfinished(sim: &mut Simulation<'_>) -> Option<String> {
 }
 
 /// Whether the commands want the service stopped. Where that is in doubt, the store decides.
-fn is_stopped(sim: &Simulation<'_>, service: &ServiceName) -> bool {
+fn is_stopped(sim: &Simulation, service: &ServiceName) -> bool {
     let stored = || matches!(sim.store.get(&Key::Service(service.clone())), Some(Record::Service(service_state)) if service_state.is_stopped());
     if sim.oracle.stopped_in_doubt.contains(service) {
         stored()
@@ -171,12 +171,12 @@ fn is_stopped(sim: &Simulation<'_>, service: &ServiceName) -> bool {
     }
 }
 
-pub fn is_wanted(sim: &Simulation<'_>, spec: &Service) -> bool {
+pub fn is_wanted(sim: &Simulation, spec: &Service) -> bool {
     let mut parents = spec.parents().filter_map(|after| sim.oracle.specs.services.get(after));
     !spec.disabled && !is_stopped(sim, &spec.name) && parents.all(|parent| is_wanted(sim, parent))
 }
 
-pub fn amiss(sim: &Simulation<'_>, spec: &Service) -> Option<String> {
+pub fn amiss(sim: &Simulation, spec: &Service) -> Option<String> {
     let specs = &sim.oracle.specs;
     let name = &spec.name;
     let wanted = is_wanted(sim, spec);
@@ -266,10 +266,8 @@ pub fn amiss(sim: &Simulation<'_>, spec: &Service) -> Option<String> {
     }
 }
 
-pub fn conclude(mut sim: Simulation<'_>) -> Report {
-    for (service, since) in std::mem::take(&mut sim.oracle.down_since) {
-        *sim.report.downtime.entry(service).or_default() += sim.now - since;
-    }
+pub fn conclude(mut sim: Simulation) -> Report {
+    sim.report.downtime = sim.oracle.take_downtime(&mut sim.report.downtime, sim.now);
     for (instance, host) in sim.oracle.whole.iter().filter(|(id, _)| id.part == Part::Main) {
         sim.report
             .hosts
@@ -285,7 +283,7 @@ pub fn conclude(mut sim: Simulation<'_>) -> Report {
 }
 
 /// Samples the one rare state that leaves no event.
-pub fn notice_hold(sim: &mut Simulation<'_>) {
+pub fn notice_hold(sim: &mut Simulation) {
     if inspect(sim).is_some_and(|cluster| cluster.holds_fencing()) {
         sim.reach("most hosts vanish and nobody is fenced");
     }

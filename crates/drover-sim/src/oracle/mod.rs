@@ -31,7 +31,7 @@ use crate::Violation;
 use crate::genesis::Records;
 use crate::simulation::{Id, Life, Simulation};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Oracle {
     /// The specs that the stored commands amount to, worked out from the commands alone.
     pub specs: Specs,
@@ -115,6 +115,24 @@ impl Oracle {
         self.began.get_or_insert(now);
     }
 
+    /// Each service's downtime up to now, which is then counted anew.
+    pub fn take_downtime(
+        &mut self,
+        ended: &mut BTreeMap<ServiceName, Duration>,
+        now: Duration,
+    ) -> BTreeMap<ServiceName, Duration> {
+        let mut all = std::mem::take(ended);
+        for (service, since) in &mut self.down_since {
+            *all.entry(service.clone()).or_default() += now - std::mem::replace(since, now);
+        }
+        all
+    }
+
+    /// The services that have run, and that serve nowhere now.
+    pub fn down(&self) -> impl Iterator<Item = &ServiceName> {
+        self.down_since.keys()
+    }
+
     /// The checks know a service by the name that it had when the run began.
     pub fn known_as<'a>(&'a self, on_hosts: &'a ServiceName) -> &'a ServiceName {
         self.history[0].current_name(on_hosts)
@@ -161,10 +179,17 @@ fn allows(specs: &Specs, service: &Service, member: &drover_core::protocol::Memb
                 && placement.labels.iter().all(has)))
 }
 
-impl Simulation<'_> {
+const ABOUT_DATA: [&str; 3] =
+    ["never twice", "no acknowledged write is lost", "a replaced primary acknowledges nothing"];
+
+impl Simulation {
     pub fn violate(&mut self, invariant: &'static str, detail: String) {
+        // The other checks know only the specs that tests make, and a rehearsal goes on to its end.
+        if self.is_rehearsal() && !ABOUT_DATA.contains(&invariant) {
+            return;
+        }
         self.note("truth", format!("VIOLATION of \"{invariant}\": {detail}"));
         self.report.violations.push(Violation { invariant, detail });
-        self.finished = true;
+        self.finished |= !self.is_rehearsal();
     }
 }

@@ -37,7 +37,7 @@ pub struct Promise {
 }
 
 /// Call before an instance's record lands.
-pub fn note_grant(sim: &mut Simulation<'_>, id: &InstanceId, new: &Instance) {
+pub fn note_grant(sim: &mut Simulation, id: &InstanceId, new: &Instance) {
     let Some(grant) = &new.grant else { return };
     let stored = || {
         let instances = id.service.every_instance();
@@ -71,23 +71,23 @@ pub fn note_grant(sim: &mut Simulation<'_>, id: &InstanceId, new: &Instance) {
     sim.oracle.promises.insert(grant.epoch, promise);
 }
 
-fn promise(sim: &Simulation<'_>, epoch: Epoch) -> Promise {
+fn promise(sim: &Simulation, epoch: Epoch) -> Promise {
     sim.oracle.promises.get(&epoch).copied().unwrap_or_default()
 }
 
-pub fn excuse(sim: &mut Simulation<'_>, host: Id, excuse: Excuse, through: Epoch) {
+pub fn excuse(sim: &mut Simulation, host: Id, excuse: Excuse, through: Epoch) {
     let covered = sim.oracle.excuses.entry((host, sim.machines[host].boot, excuse)).or_default();
     *covered = through.max(*covered);
 }
 
 /// Call when the host's path to storage is open again.
-pub fn withdraw_path_excuse(sim: &mut Simulation<'_>, host: Id) {
+pub fn withdraw_path_excuse(sim: &mut Simulation, host: Id) {
     sim.oracle.excuses.remove(&(host, sim.machines[host].boot, Excuse::Path));
 }
 
 /// Why a copy under this epoch may still be on the host after its grant has moved on.
 pub fn excuse_for(
-    sim: &Simulation<'_>,
+    sim: &Simulation,
     host: Id,
     service: &ServiceName,
     epoch: Epoch,
@@ -121,7 +121,7 @@ pub fn excuse_for(
     excuses.into_iter().find_map(|(holds, text)| holds.then_some(text))
 }
 
-pub fn audit_start(sim: &mut Simulation<'_>, host: Id, task: &Task) {
+pub fn audit_start(sim: &mut Simulation, host: Id, task: &Task) {
     let service = &task.instance.service;
     let name = sim.machines[host].name().clone();
     let member = &sim.machines[host].member;
@@ -129,16 +129,19 @@ pub fn audit_start(sim: &mut Simulation<'_>, host: Id, task: &Task) {
     if sim.oracle.settled.is_some() {
         return sim
             .violate("nothing moves once all is well", format!("{service} starts on {name}"));
-    } else if !sim.oracle.history[since..]
-        .iter()
-        .any(|specs| specs.services.get(service).is_some_and(|spec| allows(specs, spec, member)))
+    } else if !sim.is_rehearsal()
+        && !sim.oracle.history[since..].iter().any(|specs| {
+            specs.services.get(service).is_some_and(|spec| allows(specs, spec, member))
+        })
     {
         return sim.violate(
             "hard placement rules hold",
             format!("{service} starts on {name}, which no spec since its grant allowed"),
         );
     }
-    life::audit_life(sim, host, task);
+    if !sim.is_rehearsal() {
+        life::audit_life(sim, host, task);
+    }
     let Some(sole) = sole(sim, &task.instance) else { return };
     let own_excuse = excuse_for(sim, host, service, task.epoch);
     let highest = sim.oracle.started.entry(sole).or_default();
@@ -152,7 +155,7 @@ pub fn audit_start(sim: &mut Simulation<'_>, host: Id, task: &Task) {
 }
 
 /// The source of a migration may still hold the instance's other resources.
-pub fn audit_arrival(sim: &mut Simulation<'_>, source: Id, target: Id, task: &Task) {
+pub fn audit_arrival(sim: &mut Simulation, source: Id, target: Id, task: &Task) {
     let excuse = excuse_for(sim, source, &task.instance.service, task.epoch);
     if excuse.is_some() {
         sim.oracle.strays.insert(task.epoch);
@@ -161,7 +164,7 @@ pub fn audit_arrival(sim: &mut Simulation<'_>, source: Id, target: Id, task: &Ta
 }
 
 /// The id of which only one copy may run, if the instance is exclusive.
-pub fn sole(sim: &Simulation<'_>, id: &InstanceId) -> Option<InstanceId> {
+pub fn sole(sim: &Simulation, id: &InstanceId) -> Option<InstanceId> {
     match id.part {
         Part::Primary => Some(id.with(Part::Primary, 0)),
         Part::Main => {
@@ -172,7 +175,7 @@ pub fn sole(sim: &Simulation<'_>, id: &InstanceId) -> Option<InstanceId> {
 }
 
 fn audit_copies(
-    sim: &mut Simulation<'_>,
+    sim: &mut Simulation,
     host: Id,
     task: &Task,
     own_excuse: Option<&'static str>,
@@ -207,7 +210,7 @@ fn audit_copies(
 }
 
 /// Call whenever a resource of the instance has started or ended on the host.
-pub fn observe(sim: &mut Simulation<'_>, host: Id, instance: &InstanceId) {
+pub fn observe(sim: &mut Simulation, host: Id, instance: &InstanceId) {
     sim.oracle.changed.insert(instance.service.clone(), sim.now);
     let service = &instance.service;
     let whole = is_whole(sim, host, instance);
@@ -217,7 +220,8 @@ pub fn observe(sim: &mut Simulation<'_>, host: Id, instance: &InstanceId) {
     if !(if whole { sim.oracle.whole.insert(key) } else { sim.oracle.whole.remove(&key) }) {
         return;
     }
-    sim.note(
+    sim.note_of(
+        vec![service.clone()],
         "truth",
         match (instance.part, if whole { "runs" } else { "is down" }) {
             (Part::Main, state) => format!("{service} {state} on {name}"),
@@ -233,20 +237,14 @@ pub fn observe(sim: &mut Simulation<'_>, host: Id, instance: &InstanceId) {
 }
 
 /// Call whenever a fault begins or ends.
-pub fn review_service(sim: &mut Simulation<'_>) {
+pub fn review_service(sim: &mut Simulation) {
     let running: BTreeSet<_> = sim.oracle.whole.iter().map(|(id, _)| id.service.clone()).collect();
     running.iter().for_each(|service| account(sim, service));
 }
 
-/// Updates the service's downtime. A copy on a paused or isolated host counts as down.
-fn account(sim: &mut Simulation<'_>, service: &ServiceName) {
-    let alone = |host| {
-        sim.machines.len() > 1
-            && sim.hosts().all(|other| other == host || network::is_cut(sim, host, other))
-    };
-    if serving(sim, service)
-        .any(|host| !alone(host) && !faults::is_paused(sim, host, Fault::PauseHost))
-    {
+/// Updates the service's downtime.
+fn account(sim: &mut Simulation, service: &ServiceName) {
+    if serving(sim, service).next().is_some() {
         if let Some(since) = sim.oracle.down_since.remove(service) {
             *sim.report.downtime.entry(service.clone()).or_default() += sim.now - since;
         }
@@ -255,31 +253,33 @@ fn account(sim: &mut Simulation<'_>, service: &ServiceName) {
     }
 }
 
-/// The hosts on which the service serves. A promotable service serves only on its primary.
-fn serving(sim: &Simulation<'_>, service: &ServiceName) -> impl Iterator<Item = Id> {
+/// The hosts on which the service serves. A promotable service serves only on its primary, and no
+/// copy does on a host that is paused or isolated.
+pub fn serving(sim: &Simulation, service: &ServiceName) -> impl Iterator<Item = Id> {
     let is_promotable = sim
         .oracle
         .spec(service)
         .is_some_and(|service| service.topology == drover_model::Topology::Promotable);
+    let is_alone = |host| {
+        sim.machines.len() > 1
+            && sim.hosts().all(|other| other == host || network::is_cut(sim, host, other))
+    };
     part_on(sim, service, if is_promotable { Part::Primary } else { Part::Main })
+        .filter(move |&host| !is_alone(host) && !faults::is_paused(sim, host, Fault::PauseHost))
 }
 
 /// The host of each instance of the service whose every resource runs.
-pub fn really_on(sim: &Simulation<'_>, service: &ServiceName) -> impl Iterator<Item = Id> {
+pub fn really_on(sim: &Simulation, service: &ServiceName) -> impl Iterator<Item = Id> {
     part_on(sim, service, Part::Main)
 }
 
-pub fn part_on(
-    sim: &Simulation<'_>,
-    service: &ServiceName,
-    part: Part,
-) -> impl Iterator<Item = Id> {
+pub fn part_on(sim: &Simulation, service: &ServiceName, part: Part) -> impl Iterator<Item = Id> {
     let [first, last] = [0, u32::MAX].map(|number| service.instance(0).with(part, number));
     sim.oracle.whole.range((first, 0)..=(last, Id::MAX)).map(|(_, host)| *host)
 }
 
 /// Whether every vital resource of the instance runs on the host.
-fn is_whole(sim: &Simulation<'_>, host: Id, instance: &InstanceId) -> bool {
+fn is_whole(sim: &Simulation, host: Id, instance: &InstanceId) -> bool {
     let machine = &sim.machines[host];
     let runs = |name: &drover_model::ResourceName| {
         machine
@@ -297,7 +297,7 @@ fn is_whole(sim: &Simulation<'_>, host: Id, instance: &InstanceId) -> bool {
 }
 
 /// An instance that started with an earlier revision becomes whole when the spec returns to that.
-pub fn observe_completed(sim: &mut Simulation<'_>) {
+pub fn observe_completed(sim: &mut Simulation) {
     for host in sim.hosts() {
         let running: BTreeSet<_> =
             sim.machines[host].running.keys().map(|(id, _)| id.clone()).collect();

@@ -10,12 +10,12 @@ use crate::{devices, paths, store};
 const INVARIANT: &str = "a cut path stays cut";
 
 /// A restore may forget a cut.
-fn was_restored(sim: &Simulation<'_>) -> bool {
+fn was_restored(sim: &Simulation) -> bool {
     store::is_before_the_restore(sim, Epoch(0))
 }
 
 /// Whether the host has needed unfencing under every version of the specs, and its path is closed.
-pub fn is_shut_out(sim: &Simulation<'_>, host: Id) -> bool {
+pub fn is_shut_out(sim: &Simulation, host: Id) -> bool {
     let has_path = |specs: &Specs| {
         let spec = specs.hosts.get(sim.machines[host].name());
         let mut all = spec.into_iter().flat_map(|spec| &spec.fence).flat_map(FenceMethod::devices);
@@ -25,7 +25,7 @@ pub fn is_shut_out(sim: &Simulation<'_>, host: Id) -> bool {
 }
 
 /// Call before a grant lands. `issued` is the highest epoch before that write.
-pub fn audit_grant(sim: &mut Simulation<'_>, grant: &Grant, issued: Epoch) {
+pub fn audit_grant(sim: &mut Simulation, grant: &Grant, issued: Epoch) {
     let host = sim.ids[&grant.host];
     let is_new = grant.epoch > issued && !grant.is_stopping();
     let is_for_this_boot = grant.boot == sim.machines[host].boot_id();
@@ -35,14 +35,14 @@ pub fn audit_grant(sim: &mut Simulation<'_>, grant: &Grant, issued: Epoch) {
 }
 
 /// Call before the store records that the host is cut off.
-pub fn note_cut(sim: &mut Simulation<'_>, host: Id) {
+pub fn note_cut(sim: &mut Simulation, host: Id) {
     if paths::is_severed(sim, host) {
         sim.oracle.cut_off.insert((host, sim.machines[host].boot));
     }
 }
 
 /// Call when a path that was closed in this boot is opened.
-pub fn audit_reopening(sim: &mut Simulation<'_>, host: Id) {
+pub fn audit_reopening(sim: &mut Simulation, host: Id) {
     if was_restored(sim) {
         return;
     }

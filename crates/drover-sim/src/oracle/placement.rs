@@ -26,7 +26,7 @@ fn is_beneath(specs: &Specs, member: &SpecId, service: &ServiceName) -> bool {
     }
 }
 
-pub fn layout<'a>(sim: &'a Simulation<'_>) -> Layout<'a> {
+pub fn layout<'a>(sim: &'a Simulation) -> Layout<'a> {
     sim.oracle
         .whole
         .iter()
@@ -35,11 +35,11 @@ pub fn layout<'a>(sim: &'a Simulation<'_>) -> Layout<'a> {
         .collect()
 }
 
-fn hard_groups<'a>(sim: &'a Simulation<'_>) -> impl Iterator<Item = &'a Group> {
+fn hard_groups<'a>(sim: &'a Simulation) -> impl Iterator<Item = &'a Group> {
     sim.oracle.specs.groups.values().filter(|group| group.weight.is_none())
 }
 
-fn breaks(sim: &Simulation<'_>, group: &Group, layout: &Layout<'_>) -> bool {
+fn breaks(sim: &Simulation, group: &Group, layout: &Layout<'_>) -> bool {
     let specs = &sim.oracle.specs;
     let members = members(&sim.oracle.specs, group);
     let domain = |host: Id| {
@@ -72,23 +72,23 @@ fn breaks(sim: &Simulation<'_>, group: &Group, layout: &Layout<'_>) -> bool {
 
 /// Describes a broken hard group. Scripts with a start by hand are exempt, since such a copy stays
 /// where it is if no other host can take it.
-pub fn broken_group(sim: &Simulation<'_>) -> Option<String> {
+pub fn broken_group(sim: &Simulation) -> Option<String> {
     let by_hand = sim.scenario.script.iter().any(|step| step.fault == Fault::StartByHand);
     let broken = hard_groups(sim).find(|group| !by_hand && breaks(sim, group, &layout(sim)));
     broken.map(|group| format!("group/{} is broken", group.name))
 }
 
-pub fn follows(sim: &Simulation<'_>, spec: &Service, host: Id) -> bool {
+pub fn follows(sim: &Simulation, spec: &Service, host: Id) -> bool {
     let is_here = |other| overlap::really_on(sim, other).any(|on| on == host);
     spec.placement.requires.iter().all(is_here) && !meets_avoided(sim, spec, host)
 }
 
-pub fn meets_avoided(sim: &Simulation<'_>, spec: &Service, host: Id) -> bool {
+pub fn meets_avoided(sim: &Simulation, spec: &Service, host: Id) -> bool {
     spec.placement.avoids.iter().any(|other| overlap::really_on(sim, other).any(|on| on == host))
 }
 
 /// Whether moving the service to the host would break a hard rule of another running service.
-pub fn trades_breaches(sim: &Simulation<'_>, spec: &Service, host: Id) -> bool {
+pub fn trades_breaches(sim: &Simulation, spec: &Service, host: Id) -> bool {
     layout(sim).into_iter().any(|(other, on)| {
         let Some(rules) = sim.oracle.specs.services.get(other).map(|service| &service.placement)
         else {
@@ -102,7 +102,7 @@ pub fn trades_breaches(sim: &Simulation<'_>, spec: &Service, host: Id) -> bool {
 
 /// Whether the rules are sure to let one more instance onto the host. An instance that does not run
 /// may hold an allocation anywhere, which leaves the answer in doubt.
-pub fn rules_admit(sim: &Simulation<'_>, spec: &Service, host: Id) -> bool {
+pub fn rules_admit(sim: &Simulation, spec: &Service, host: Id) -> bool {
     let specs = &sim.oracle.specs;
     let is_known = |other: &Service| {
         let may_wait = other.topology == Topology::Span && !other.after.is_empty();
@@ -123,7 +123,7 @@ pub fn rules_admit(sim: &Simulation<'_>, spec: &Service, host: Id) -> bool {
 }
 
 /// Whether `other` must give up its allocation for this service.
-pub fn yields_to(sim: &Simulation<'_>, other: &Service, spec: &Service) -> bool {
+pub fn yields_to(sim: &Simulation, other: &Service, spec: &Service) -> bool {
     let unruled = hard_groups(sim).next().is_none() && spec.placement.requires.is_empty();
     unruled
         && other.evictable
@@ -131,7 +131,7 @@ pub fn yields_to(sim: &Simulation<'_>, other: &Service, spec: &Service) -> bool 
         && matches!(other.topology, Topology::Failover | Topology::Flex)
 }
 
-pub fn audit_eviction(sim: &mut Simulation<'_>, service: &ServiceName) {
+pub fn audit_eviction(sim: &mut Simulation, service: &ServiceName) {
     sim.reach("a service is evicted");
     if !sim
         .oracle
@@ -149,7 +149,7 @@ pub fn audit_eviction(sim: &mut Simulation<'_>, service: &ServiceName) {
 
 /// Checks that the allocations hold just the reservations that the commands left, and that no host
 /// is over capacity.
-pub fn wrong_allocations(sim: &Simulation<'_>, shown: &Specs) -> Option<String> {
+pub fn wrong_allocations(sim: &Simulation, shown: &Specs) -> Option<String> {
     let keys: BTreeSet<_> = shown.machines().filter_map(|machine| machine.reservation).collect();
     let ids: BTreeSet<_> = shown.machines().filter_map(|machine| machine.id).collect();
     let overfull = shown.hosts.values().find(|host| {

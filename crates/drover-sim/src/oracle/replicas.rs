@@ -12,7 +12,7 @@ use super::overlap;
 use crate::Fault;
 use crate::simulation::{Id, Simulation};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Replication {
     /// Each host whose replica has at some time followed the primary of that epoch.
     followed: BTreeSet<(HostName, Epoch)>,
@@ -24,21 +24,16 @@ pub struct Replication {
     pub deposed: BTreeSet<Epoch>,
 }
 
-pub fn note_following(sim: &mut Simulation<'_>, host: Id, primary: Epoch) {
+pub fn note_following(sim: &mut Simulation, host: Id, primary: Epoch) {
     sim.oracle.replication.followed.insert((sim.machines[host].name().clone(), primary));
 }
 
-fn has_followed(
-    sim: &Simulation<'_>,
-    replica: &HostName,
-    primary: &HostName,
-    epoch: Epoch,
-) -> bool {
+fn has_followed(sim: &Simulation, replica: &HostName, primary: &HostName, epoch: Epoch) -> bool {
     replica == primary || sim.oracle.replication.followed.contains(&(replica.clone(), epoch))
 }
 
 /// Call just before the write lands.
-pub fn audit_replicas(sim: &mut Simulation<'_>, write: &[(Key, Option<Record>)]) {
+pub fn audit_replicas(sim: &mut Simulation, write: &[(Key, Option<Record>)]) {
     // The grants of a new incarnation only record what the hosts had done.
     if sim.scenario.script.iter().any(|step| step.fault == Fault::Restore) {
         return;
@@ -73,14 +68,14 @@ pub fn audit_replicas(sim: &mut Simulation<'_>, write: &[(Key, Option<Record>)])
     }
 }
 
-pub fn stored_grant<'a>(sim: &'a Simulation<'_>, id: &InstanceId) -> Option<&'a Grant> {
+pub fn stored_grant<'a>(sim: &'a Simulation, id: &InstanceId) -> Option<&'a Grant> {
     match sim.store.get(&Key::Instance(id.clone()))? {
         Record::Instance(instance) => instance.grant.as_ref(),
         _ => None,
     }
 }
 
-fn audit_replica_grant(sim: &mut Simulation<'_>, id: &InstanceId, grant: &Grant) {
+fn audit_replica_grant(sim: &mut Simulation, id: &InstanceId, grant: &Grant) {
     let service = &id.service;
     let host = &grant.host;
     let before = stored_grant(sim, id).filter(|old| old.epoch == grant.epoch);
@@ -127,7 +122,7 @@ fn audit_replica_grant(sim: &mut Simulation<'_>, id: &InstanceId, grant: &Grant)
 
 /// Call when a resource has started. A former primary's copy may come back empty, so no replica
 /// that could be promoted may still be copying from it.
-pub fn audit_restart(sim: &mut Simulation<'_>, host: Id, task: &Task) {
+pub fn audit_restart(sim: &mut Simulation, host: Id, task: &Task) {
     let is_first = sim.oracle.replication.started.insert((task.epoch, task.resource.name.clone()));
     let current = match sim.store.get(&Key::Service(task.instance.service.clone())) {
         Some(Record::Service(service_state)) => &service_state.replication.current,
@@ -160,7 +155,7 @@ pub fn audit_restart(sim: &mut Simulation<'_>, host: Id, task: &Task) {
 }
 
 /// A replica that runs beside a primary and does not follow it.
-pub fn stray_replica(sim: &Simulation<'_>, spec: &Service) -> Option<String> {
+pub fn stray_replica(sim: &Simulation, spec: &Service) -> Option<String> {
     let resource =
         spec.resources.iter().find(|resource| resource.role == ResourceRole::Promotable)?;
     let copy = |host: Id, part: Part| {

@@ -22,7 +22,7 @@ enum Defect {
     DiesAfter(Duration),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Revisions {
     /// The latest start or reload of each service's process on a host, and whether it was bad.
     runs: BTreeMap<(ServiceName, Id), (u64, bool)>,
@@ -60,7 +60,7 @@ pub fn is_rejected(task: &Task) -> bool {
 }
 
 /// Call with each task that a driver is given.
-pub fn run_version(sim: &mut Simulation<'_>, host: Id, task: &Task) {
+pub fn run_version(sim: &mut Simulation, host: Id, task: &Task) {
     let id = &task.instance;
     let defect = defect_of(task);
     if !matches!(task.action, Action::Start | Action::Reload)
@@ -95,7 +95,7 @@ pub fn run_version(sim: &mut Simulation<'_>, host: Id, task: &Task) {
 }
 
 /// Call before the write lands.
-pub fn notice_reached(sim: &mut Simulation<'_>, write: &[(Key, Option<Record>)]) {
+pub fn notice_reached(sim: &mut Simulation, write: &[(Key, Option<Record>)]) {
     for (key, record) in write {
         match (key, record, sim.store.get(key)) {
             (Key::Instance(id), Some(Record::Instance(new)), _) => {
@@ -131,7 +131,7 @@ pub fn notice_reached(sim: &mut Simulation<'_>, write: &[(Key, Option<Record>)])
 
 /// While a service's spec is bad, Drover must have it serve with a good version, unaided. Only
 /// then does the operator roll it back.
-pub fn outlast_bad_version(sim: &mut Simulation<'_>) -> Option<String> {
+pub fn outlast_bad_version(sim: &mut Simulation) -> Option<String> {
     let specs = &sim.oracle.specs;
     let text_of = |value: &Value| match value {
         Value::Text(text) => Some(text.to_string()),

@@ -11,7 +11,7 @@ use crate::simulation::Simulation;
 use crate::{operator, store};
 
 /// Call just before the write lands.
-pub fn audit_write(sim: &mut Simulation<'_>, write: &[(Key, Option<Record>)]) {
+pub fn audit_write(sim: &mut Simulation, write: &[(Key, Option<Record>)]) {
     replicas::audit_replicas(sim, write);
     revisions::notice_reached(sim, write);
     let issued = sim.oracle.epoch;
@@ -84,7 +84,9 @@ pub fn audit_write(sim: &mut Simulation<'_>, write: &[(Key, Option<Record>)]) {
                 if ![EventKind::JobSubmitted, EventKind::JobFailed, EventKind::ConfigChanged]
                     .contains(&event.kind)
                 {
-                    sim.note("drover", event.text.clone());
+                    let services =
+                        if event.kind.is_about_a_host() { &[][..] } else { &event.services };
+                    sim.note_of(services.to_vec(), "drover", event.text.clone());
                 }
             }
             _ => {}
@@ -94,7 +96,7 @@ pub fn audit_write(sim: &mut Simulation<'_>, write: &[(Key, Option<Record>)]) {
 
 /// The record that the instance had under its service's other name, if this write renames that.
 fn before_rename<'a>(
-    sim: &'a Simulation<'_>,
+    sim: &'a Simulation,
     key: &Key,
     write: &[(Key, Option<Record>)],
 ) -> Option<&'a Record> {
@@ -110,7 +112,7 @@ fn before_rename<'a>(
     sim.store.get(&Key::Instance(InstanceId { service: from, ..id.clone() }))
 }
 
-fn is_an_account(sim: &Simulation<'_>, new: &Instance, old: Option<&Record>) -> bool {
+fn is_an_account(sim: &Simulation, new: &Instance, old: Option<&Record>) -> bool {
     let old = if let Some(Record::Instance(old)) = old { Some(old) } else { None };
     // A grant that was released on a false proof comes back, but only to be stopped.
     if let Some((released, grant)) =
@@ -125,7 +127,7 @@ fn is_an_account(sim: &Simulation<'_>, new: &Instance, old: Option<&Record>) -> 
     new.grant.as_ref().or(old).is_some_and(is_earlier)
 }
 
-fn leader_changes(sim: &mut Simulation<'_>) {
+fn leader_changes(sim: &mut Simulation) {
     let any =
         |which: fn(&Record) -> bool| sim.store.records.values().any(|(record, _)| which(record));
     let fencing =
@@ -141,12 +143,7 @@ fn leader_changes(sim: &mut Simulation<'_>) {
     states.into_iter().filter(|(reached, _)| *reached).for_each(|(_, state)| sim.reach(state));
 }
 
-fn audit_job(
-    sim: &mut Simulation<'_>,
-    job: &Job,
-    old: Option<&Job>,
-    write: &[(Key, Option<Record>)],
-) {
+fn audit_job(sim: &mut Simulation, job: &Job, old: Option<&Job>, write: &[(Key, Option<Record>)]) {
     if let Some(error) = job.error.as_ref().filter(|_| job.state.has_ended()) {
         let error = error.replace('\n', "; ");
         sim.note(
@@ -249,7 +246,7 @@ fn audit_job(
     }
 }
 
-pub fn audit_acknowledgement(sim: &mut Simulation<'_>, job: JobId, key: &str) {
+pub fn audit_acknowledgement(sim: &mut Simulation, job: JobId, key: &str) {
     if sim.oracle.jobs.get(&job).is_none_or(|stored| stored != key) {
         sim.violate(
             "no acknowledged change is lost",
@@ -259,7 +256,7 @@ pub fn audit_acknowledgement(sim: &mut Simulation<'_>, job: JobId, key: &str) {
 }
 
 /// Checks a job's ending, such as that a finished purge has left nothing behind.
-fn audit_ending(sim: &mut Simulation<'_>, job: &Job, old: Option<&Job>) {
+fn audit_ending(sim: &mut Simulation, job: &Job, old: Option<&Job>) {
     // What a cancellation leaves depends on how far the job had come.
     if job.ending.or(Some(job.state)) == Some(JobState::Cancelled) && job.stage == Stage::Working {
         sim.oracle.stopped_in_doubt.extend(job.commands.clone());
@@ -288,7 +285,7 @@ fn audit_ending(sim: &mut Simulation<'_>, job: &Job, old: Option<&Job>) {
 }
 
 /// The first spec that Drover shows differently from how the commands left it.
-pub fn lost_spec(sim: &Simulation<'_>, shown: &drover_model::Specs) -> Option<SpecId> {
+pub fn lost_spec(sim: &Simulation, shown: &drover_model::Specs) -> Option<SpecId> {
     let expected = &sim.oracle.specs;
     let is_machine =
         |spec: &Spec| matches!(spec, Spec::Service(service) if service.machine.is_some());

@@ -11,6 +11,7 @@ mod life;
 mod moving;
 mod onboarding;
 mod placing;
+mod rehearsing;
 mod specs;
 mod times;
 mod upgrade;
@@ -31,7 +32,9 @@ pub use life::*;
 pub use moving::*;
 pub use onboarding::*;
 pub use placing::*;
+pub use rehearsing::*;
 pub use specs::*;
+pub use times::At;
 pub use upgrade::*;
 
 pub const LOG_FORMAT: &str = "DROVER_LOG_FORMAT";
@@ -263,9 +266,25 @@ pub enum Command {
     Observe(ObserveCommand),
     /// Rehearse a fault or a change in a simulator, and change nothing
     ///
-    /// It runs Drover's own logic on a copy of the cluster, or of the files given. Starts and fence
-    /// devices take only a moment there, so add their real times to each downtime.
+    /// It runs Drover's own logic on a copy of the cluster, or of the files given. Starts, stops and
+    /// fences take the times that the cluster has measured, or else a second or two.
     WhatIf(WhatIf),
+    /// Find the faults that a service would not survive, and changes that would mend that
+    ///
+    /// It simulates every single fault and every pair, and then random histories. It exits 3 if a
+    /// service misses what its `survive` and `max_downtime` ask, or if the time was too short to tell.
+    Prove(Prove),
+    /// Cut a host's power for real, and compare what happens with what was predicted
+    ///
+    /// The job waits for the cluster's next maintenance window. It goes ahead only if every service is
+    /// then expected to survive, and fails if the prediction turns out wrong.
+    Drill(Drill),
+    #[command(hide = true)]
+    DrillStep { step: String },
+    /// Repeat the decisions that the control hosts have recorded, and show why each was made
+    ///
+    /// It needs no cluster. It exits 1 if a decision comes out otherwise than it did.
+    Replay(Replay),
     /// Look at and change the values that resource agents keep on hosts
     #[command(subcommand)]
     Attribute(AttributeCommand),
@@ -438,28 +457,6 @@ pub enum LeaseCommand {
     Suspend(How),
     /// Put leases and watchdogs back in force, restarting nothing
     Resume(How),
-}
-
-#[derive(Args)]
-#[command(group = clap::ArgGroup::new("suppose").required(true).multiple(true))]
-pub struct WhatIf {
-    /// Rehearse on these specs, not on the cluster; `status.hosts` says where services run
-    #[arg(short = 'f', long = "file", value_name = "PATH")]
-    pub files: Vec<PathBuf>,
-    /// A host or a whole domain loses power for good: host=h1, rack=r1, zone=east
-    #[arg(long, value_name = "LEVEL=NAME", group = "suppose")]
-    pub lose: Vec<String>,
-    /// A host is cut off from all others, or only from a second host
-    #[arg(long, value_name = "HOST[,HOST]", group = "suppose")]
-    pub cut: Vec<String>,
-    /// A service dies where it runs, and cannot start there again
-    #[arg(long, value_name = "SERVICE", group = "suppose")]
-    pub fail: Vec<ServiceName>,
-    /// These specs are applied
-    #[arg(long, value_name = "PATH", group = "suppose")]
-    pub apply: Vec<PathBuf>,
-    #[command(flatten)]
-    pub vars: Vars,
 }
 
 #[derive(Args)]

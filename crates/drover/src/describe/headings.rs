@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use clap::Command;
 
-const HEADINGS: [(&str, &str); 9] = [
+const HEADINGS: [(&str, &str); 10] = [
     ("Begin", "run init token join daemon"),
     ("Change specs", "validate plan apply export delete rename history diff rollback secret"),
     ("Look", "status ps why events incidents logs top endpoints wait doctor report ui"),
@@ -14,7 +14,8 @@ const HEADINGS: [(&str, &str); 9] = [
     ),
     ("Data", "provision unprovision purge reseed volume disk ceph backup restore"),
     ("Hosts, jobs and the cluster", "host cluster job lock pause resume lease attribute"),
-    ("Placement", "place check capacity rebalance what-if group reservation observe"),
+    ("Placement", "place check capacity rebalance group reservation observe"),
+    ("Rehearse", "what-if prove drill replay"),
     ("Access", "login context access audit"),
     ("Moving in, and help", "import iallocator explain schema completions man"),
 ];

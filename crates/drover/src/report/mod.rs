@@ -7,22 +7,22 @@
 use std::cell::RefCell;
 use std::fs::File;
 use std::io::{BufWriter, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use drover_api::{
     ATTRIBUTES, Call, EVENTS, EVIDENCE, Evidence, HostQuery, JOBS, LOCKS, MASK, Masking,
-    MaybeStale, SPECS, STATUS,
+    MaybeStale, RECORDING, SPECS, STATUS,
 };
 use drover_daemon::OrCannot;
-use drover_model::{Error, ErrorKind, HostName, Status};
+use drover_model::{Error, ErrorKind, HostName, Status, names_a_secret};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::fan_out::{self, AT_ONCE};
-use crate::{Session, doctor, render};
+use crate::{Session, doctor, files, render};
 
 const TOP: &str = "drover-report";
+pub const RECORDING_FILE: &str = "recording.jsonl";
 const MASKED_AT_ONCE: usize = 1 << 20;
 const FROM_THE_CLUSTER: [(&str, &str); 5] = [
     ("events.json", EVENTS),
@@ -31,17 +31,10 @@ const FROM_THE_CLUSTER: [(&str, &str); 5] = [
     ("specs.json", SPECS),
     ("attributes.json", ATTRIBUTES),
 ];
-/// Parts of the names under which people write secrets into a spec as plain text.
-const TELLING: [&str; 8] =
-    ["passw", "passphrase", "secret", "token", "_key", "apikey", "community", "url"];
 
 pub async fn report(session: &Session, path: &Path) -> Result<(), Error> {
     let status: Status = session.client.call(&Call::get(STATUS, &())).await?;
-    let file = File::options().write(true).create_new(true).mode(0o600).open(path);
-    let file = file.map_err(|error| {
-        let why = format!("cannot make {}: {error}", path.display());
-        ErrorKind::BadInput.because(why).help("name a new file in a folder that you may write")
-    })?;
+    let file = files::create(path)?;
     let hosts: Vec<_> = status.hosts.iter().map(|host| host.name.clone()).collect();
     let written = gather(session, status, &hosts, tar::Builder::new(BufWriter::new(file))).await;
     let written = written.inspect_err(|_| drop(std::fs::remove_file(path)));
@@ -71,13 +64,7 @@ async fn gather(
             }
             Err(error) => return Err(std::io::Error::other(error.message)),
         };
-        let mut header = tar::Header::new_ustar();
-        header.set_mode(0o600);
-        header.set_uid(0);
-        header.set_gid(0);
-        header.set_size(content.len() as u64);
-        header.set_mtime(jiff::Timestamp::now().as_second().unsigned_abs());
-        tar.append_data(&mut header, format!("{folder}/{name}"), &*content)
+        append(&mut tar, &format!("{folder}/{name}"), &content)
     };
     let mut missing = Vec::from_iter(
         status.stale.then(|| "there is no quorum, so this is what one host knows".to_owned()),
@@ -110,10 +97,35 @@ async fn gather(
             }
         }
     }
+    let mut recordings = Vec::new();
+    let voters = status.hosts.iter().filter(|host| host.role.votes()).map(|host| host.name.clone());
+    let question = |host| Call::get(RECORDING, &HostQuery { host });
+    for host in voters {
+        match session.client.call::<String>(&question(host.clone())).await {
+            Ok(text) => recordings.push((format!("{TOP}/hosts/{host}/{RECORDING_FILE}"), text)),
+            Err(error) => missing.push(format!("the recording of {host} is missing: {error}")),
+        }
+    }
     missing.extend(unmasked.take());
     let lines: String = missing.iter().map(|line| format!("{line}\n")).collect();
     add(TOP, "missing.txt", lines.as_bytes()).await?;
+    // Each host has hidden the secrets in its recording, in a way that a replay can bear.
+    recordings.iter().try_for_each(|(path, text)| append(&mut tar, path, text.as_bytes()))?;
     tar.into_inner()?.flush().map(|()| missing)
+}
+
+fn append(
+    tar: &mut tar::Builder<BufWriter<File>>,
+    path: &str,
+    content: &[u8],
+) -> std::io::Result<()> {
+    let mut header = tar::Header::new_ustar();
+    header.set_mode(0o600);
+    header.set_uid(0);
+    header.set_gid(0);
+    header.set_size(content.len() as u64);
+    header.set_mtime(jiff::Timestamp::now().as_second().unsigned_abs());
+    tar.append_data(&mut header, path, content)
 }
 
 async fn masked(session: &Session, text: &str) -> Result<String, Error> {
@@ -149,9 +161,7 @@ fn redact(value: &mut Value) {
                     Value::Object(files) if is_config && key == "data" => {
                         files.values_mut().for_each(hide)
                     }
-                    Value::String(_) if TELLING.iter().any(|part| key.contains(part)) => {
-                        hide(value)
-                    }
+                    Value::String(_) if names_a_secret(&key) => hide(value),
                     _ => redact(value),
                 }
             }

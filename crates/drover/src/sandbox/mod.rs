@@ -216,8 +216,13 @@ impl Sandbox {
                 "plug".to_owned(),
                 Value::Text(self.state_dir(host.name.as_str()).dir.display().to_string().into()),
             )]);
-            let switch =
-                FenceMethod::Device(FenceDevice { agent, params, timeout: None, verify: None });
+            let switch = FenceMethod::Device(FenceDevice {
+                agent,
+                params,
+                timeout: None,
+                verify: None,
+                location: Default::default(),
+            });
             host.fence =
                 (fenced && self.hosts.contains(&host.name)).then_some(switch).into_iter().collect();
         }

@@ -5,7 +5,7 @@ use std::fs;
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 const PURE: usize = 5;
 /// The libraries that those may use.
-const PURE_LIBRARIES: &str = "derive_more encoding_rs glob granit-parser imbl ipnet jiff minijinja \
+const PURE_LIBRARIES: &str = "derive_more dyn-clone encoding_rs glob granit-parser imbl ipnet jiff minijinja \
     oorandom petgraph regex-lite roxmltree rustc-hash schemars serde serde_json shlex smallvec smol_str \
     strsim wide similar";
 const IMPURE: &str = "fs:: File::open File::create std::io std::env std::process TcpStream \

@@ -116,6 +116,11 @@ auth_allow_insecure_global_id_reclaim = false' >/etc/ceph/ceph.conf
     for disk in &disks {
         host.run(&format!("ceph-volume lvm prepare --data $(realpath {disk})"));
     }
+    // sid's `sysctl -a` exits with 1 under this kernel, which cephadm does not bear.
+    host.run(
+        r#"printf '#!/bin/sh\n/usr/sbin/sysctl "$@" || [ "$1" = -a ]\n' >/usr/local/sbin/sysctl
+        chmod +x /usr/local/sbin/sysctl"#,
+    );
     for daemon in ["mon.h1", "mgr.h1", "osd.0", "osd.1"] {
         host.run(&format!(
             "cephadm --image localhost/ceph:v20 --no-container-init \

@@ -109,7 +109,7 @@ fn garble(seed: u64) {
             dice.json(message);
         }
     };
-    drover_sim::run_garbled(&scenario, Box::new(garble));
+    drover_sim::run_garbled(&scenario, garble);
 }
 
 #[cfg(test)]

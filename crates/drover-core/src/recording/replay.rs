@@ -1,0 +1,199 @@
+//! Feeds a recording to a new controller, and compares what it decides with what was decided.
+
+use std::collections::BTreeMap;
+
+use drover_model::{Error, ErrorKind, Event, HostName, Role, ServiceName, Spec, State, Time};
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{Entry, Header, Line, fingerprint};
+use crate::control::Control;
+use crate::effect::{Effect, Input};
+use crate::protocol::{Moment, Record, Transaction, Turn, Up};
+
+/// A time in which a control host recorded every input.
+pub struct Stretch {
+    pub host: HostName,
+    /// The version of Drover that made the recording.
+    pub version: String,
+    line: Line,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Replay {
+    pub host: HostName,
+    #[schemars(with = "Time")]
+    pub began: Timestamp,
+    /// The transactions that came out as they did then.
+    pub decisions: Vec<Decision>,
+    /// When a decision came out otherwise. The replay ends there.
+    #[schemars(with = "Option<Time>")]
+    pub differs_at: Option<Timestamp>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Decision {
+    #[schemars(with = "Time")]
+    pub time: Timestamp,
+    /// The last news before it.
+    pub after: String,
+    /// How the controller judged the services concerned, just before.
+    pub because: Vec<Standing>,
+    pub events: Vec<Event>,
+    /// The keys that it wrote.
+    pub keys: Vec<String>,
+}
+
+#[derive(Clone, PartialEq, Serialize, JsonSchema)]
+pub struct Standing {
+    pub service: ServiceName,
+    pub state: State,
+    pub reason: String,
+}
+
+impl Stretch {
+    pub fn read_all(text: &str) -> Result<Vec<Self>, Error> {
+        let mut lines = text.lines().filter(|line| !line.trim().is_empty());
+        let header = serde_json::from_str(lines.next().unwrap_or_default()).map_err(|_| {
+            ErrorKind::BadInput
+                .because("it is no recording")
+                .help("`drover report` makes a file that has them")
+        })?;
+        let Header { drover_recording: version, host } = header;
+        let read = |(line, number)| {
+            let line = serde_json::from_str(line).map_err(|error| {
+                ErrorKind::BadInput
+                    .because(format!("line {number} is damaged at byte {}", error.column()))
+                    .help(format!(
+                        "replay it with Drover {version}, which made it, or make the report again"
+                    ))
+            })?;
+            Ok(Self { host: host.clone(), version: version.clone(), line })
+        };
+        lines.zip(2..).map(read).collect()
+    }
+
+    fn times(&self) -> impl DoubleEndedIterator<Item = (Moment, Timestamp)> {
+        let entries = self.line.entries.iter();
+        entries.map(|(Entry::Input(now, wall, _) | Entry::Turn(now, wall, _))| (*now, *wall))
+    }
+
+    pub fn began(&self) -> Timestamp {
+        self.times().next().unwrap_or_default().1
+    }
+
+    /// The inputs, each with its time on the host's own clock.
+    pub fn inputs(&self) -> impl Iterator<Item = (Moment, &Input)> {
+        self.line.entries.iter().filter_map(|entry| match entry {
+            Entry::Input(now, _, input) => Some((*now, &**input)),
+            Entry::Turn(..) => None,
+        })
+    }
+
+    /// The hosts and the specs as they were at first. Each service says where it ran.
+    pub fn cluster(&self) -> Option<(BTreeMap<HostName, Role>, Vec<Spec>)> {
+        let control = self.line.checkpoint.clone().resume();
+        let cluster = control.inspect(self.times().next()?.0)?;
+        let hosts =
+            cluster.snapshot.state.hosts().map(|(name, member)| (name.clone(), member.role));
+        Some((hosts.collect(), cluster.export()))
+    }
+
+    pub fn replay(&self) -> Replay {
+        let mut control = self.line.checkpoint.clone().resume();
+        let mut replay = Replay {
+            host: self.host.clone(),
+            began: self.began(),
+            decisions: Vec::new(),
+            differs_at: None,
+        };
+        let mut news = None;
+        for entry in &self.line.entries {
+            match entry {
+                Entry::Input(now, wall, input) => {
+                    news = news_in(input).or(news);
+                    control.take(&mut Turn::new(*now, *wall), (**input).clone());
+                }
+                Entry::Turn(now, wall, recorded) => {
+                    let mut turn = Turn::new(*now, *wall);
+                    control.advance(&mut turn);
+                    let sent = perform(turn.effects);
+                    if sent.as_ref().map(fingerprint) != *recorded {
+                        replay.differs_at = Some(*wall);
+                        break;
+                    }
+                    let after = news.take().unwrap_or_else(|| "time has passed".into());
+                    replay
+                        .decisions
+                        .extend(sent.map(|sent| describe(&control, (*now, *wall), after, sent)));
+                }
+            }
+        }
+        replay
+    }
+}
+
+/// Returns the turn's transaction. A search is run for the plan that it leaves behind, and its
+/// answer is the recorded one.
+fn perform(effects: Vec<Effect>) -> Option<Transaction> {
+    let mut sent = None;
+    for effect in effects {
+        match effect {
+            Effect::Commit(transaction) => sent = Some(transaction),
+            Effect::Place { search, .. } => _ = search.run(1),
+            _ => {}
+        }
+    }
+    sent
+}
+
+fn news_in(input: &Input) -> Option<String> {
+    Some(match input {
+        Input::Up { from, message: Up::Report(_), .. } => format!("{from} has reported"),
+        Input::Up { from, message: Up::Votes(votes), .. } if !votes.missing.is_empty() => {
+            format!("{from} misses {}", drover_model::listed(&votes.missing))
+        }
+        Input::Up { from, message: Up::Votes(votes), .. } if votes.misses_leader.is_some() => {
+            format!("{from} misses the leader")
+        }
+        Input::Switched { host, result: Ok(_), .. } => {
+            format!("the fence agent for {host} has succeeded")
+        }
+        Input::Switched { host, .. } => format!("the fence agent for {host} has failed"),
+        Input::Probed { .. } => "a fence device has answered".into(),
+        Input::Placed { .. } => "a search for hosts has ended".into(),
+        Input::Submit { submission, .. } => {
+            let submission = &submission.submission;
+            format!("{} has asked for {}", submission.who, submission.operation.kind())
+        }
+        Input::Committed(Err(_)) => "the last write has failed".into(),
+        Input::Committed(Ok(_)) | Input::Stored { .. } => "the last write is stored".into(),
+        _ => return None,
+    })
+}
+
+fn describe(
+    control: &Control,
+    (now, time): (Moment, Timestamp),
+    after: String,
+    sent: Transaction,
+) -> Decision {
+    let keys = sent.write.iter().map(|(key, _)| key.to_string()).collect();
+    let events = sent.write.into_iter().filter_map(|(_, record)| match record {
+        Some(Record::Event(event)) => Some(event),
+        _ => None,
+    });
+    let events: Vec<_> = events.collect();
+    let services =
+        std::collections::BTreeSet::from_iter(events.iter().flat_map(|event| &event.services));
+    let cluster = control.inspect(now);
+    let judged = services.into_iter().filter_map(|service| cluster.as_ref()?.service(service).ok());
+    let because = judged.filter(|status| !status.reason.is_empty());
+    let because = because.map(|status| Standing {
+        service: status.name,
+        state: status.state,
+        reason: status.reason,
+    });
+    Decision { time, after, because: because.collect(), events, keys }
+}

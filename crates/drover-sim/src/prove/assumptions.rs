@@ -1,0 +1,69 @@
+//! Says what a verdict rests on that neither the specs nor the cluster's events could tell.
+
+use drover_model::{FenceMethod, ServiceName, Topology};
+
+use crate::Times;
+use crate::rehearsal::{Domain, OUTSIDE_CONTROLLER, Rehearsal, device_name};
+use crate::report::some_of;
+use crate::times::{ASSUMED_ACTION, ASSUMED_FENCE};
+
+pub fn of(base: &Rehearsal, times: &Times) -> Vec<String> {
+    let specs = base.specs();
+    let mut all = Vec::new();
+    let mut add = |text: &str, subjects: Vec<String>| {
+        all.extend((!subjects.is_empty()).then(|| format!("{text}: {}", some_of(&subjects))));
+    };
+    let services = |is_it: &dyn Fn(&ServiceName) -> bool| {
+        Vec::from_iter(base.running().filter(|name| is_it(name)).map(ToString::to_string))
+    };
+    let is_promotable = |name: &ServiceName| specs.services[name].topology == Topology::Promotable;
+    add(
+        &format!("a start takes {ASSUMED_ACTION}"),
+        services(&|name| !times.starts.contains_key(name)),
+    );
+    add(
+        &format!("a promotion takes {ASSUMED_ACTION}"),
+        services(&|name| is_promotable(name) && !times.promotions.contains_key(name)),
+    );
+    add(
+        &format!("a stop takes {ASSUMED_ACTION}"),
+        services(&|name| !times.stops.contains_key(name)),
+    );
+
+    let hosts = specs.hosts.values();
+    let devices = hosts.flat_map(|host| {
+        host.fence.iter().flat_map(FenceMethod::devices).map(|device| (&host.name, device))
+    });
+    let devices: Vec<_> = devices.collect();
+    let distinct = |names: &mut dyn Iterator<Item = String>| {
+        Vec::from_iter(std::collections::BTreeSet::from_iter(names))
+    };
+    let fence = times.fences.values().max().unwrap_or(&ASSUMED_FENCE);
+    let unmeasured = devices.iter().filter(|(host, _)| !times.fences.contains_key(*host));
+    add(
+        &format!("a fence takes {fence}"),
+        distinct(&mut unmeasured.map(|(host, _)| host.to_string())),
+    );
+    if Domain::all(specs).iter().any(|domain| !domain.is_host()) {
+        let unplaced =
+            devices.iter().filter(|(_, device)| device.location.is_empty() && !device.is_bmc());
+        add(
+            "a fence device without a `location` outlasts every domain",
+            distinct(&mut unplaced.map(|(host, device)| device_name(host, device))),
+        );
+        let pools = specs.pools.values().filter(|pool| pool.shared && pool.location.is_empty());
+        add(
+            "a pool without a `location` outlasts every domain",
+            pools.map(|pool| pool.name.to_string()).collect(),
+        );
+    }
+    if !devices.is_empty() {
+        all.push(
+            "a dead fence device takes its `timeout` to fail, or 30s at most with ipmitool".into(),
+        );
+    }
+    if base.sim().ids.keys().any(|host| host.as_str() == OUTSIDE_CONTROLLER) {
+        all.push("the control hosts are elsewhere and never fail, as no Host has a `status.role` that votes".into());
+    }
+    all
+}

@@ -1,0 +1,666 @@
+//! The changes that are worth trying for each cause of a miss, the least costly first.
+//!
+//! None is offered for being plausible: `mend` tries each in the simulator.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use drover_core::protocol::{Key, Record};
+use drover_model::{
+    Cluster, FaultKind, FenceMethod, Group, GroupRule, Host, HostName, HostStanding, Orchestrate,
+    ReasonCode, Replicas, Role, Service, ServiceName, Span, Spec, Specs, StopFailure, Topology,
+    Watchdog,
+};
+use serde_json::{Value as Json, json};
+
+use super::ledger::{Miss, Square};
+use crate::rehearsal::{Domain, OUTSIDE_CONTROLLER, Rehearsal, device_name};
+use crate::report::some_of;
+use crate::{Cause, Subject, Supposition, genesis};
+
+pub struct Situation<'a> {
+    /// The specs before any mend.
+    pub original: &'a Specs,
+    pub rehearsal: &'a Rehearsal,
+    pub misses: &'a BTreeMap<Square, Miss>,
+}
+
+pub struct Change {
+    pub summary: String,
+    pub edits: Vec<Edit>,
+    pub deeds: Vec<Deed>,
+}
+
+/// A change to some keys of a spec. It still applies if an earlier change is left out.
+pub struct Edit {
+    pub original: Spec,
+    pub before: Spec,
+    after: Spec,
+}
+
+impl Edit {
+    pub fn apply_to(&self, spec: Spec) -> Spec {
+        let [before, after, mut changed] =
+            [&self.before, &self.after, &spec].map(|spec| json!(spec));
+        let keys = [&before, &after]
+            .into_iter()
+            .filter_map(Json::as_object)
+            .flat_map(|fields| fields.keys());
+        for key in keys.filter(|key| before[key] != after[key]) {
+            changed[key] = after[key].clone();
+        }
+        changed
+            .as_object_mut()
+            .into_iter()
+            .for_each(|fields| fields.retain(|_, value| !value.is_null()));
+        serde_json::from_value(changed).unwrap_or(spec)
+    }
+}
+
+/// What a command or a pair of hands does, and no spec can.
+pub enum Deed {
+    /// The host gets this role, and joins if it is new.
+    Role(HostName, Role),
+    Thaw,
+    RepairDevices,
+}
+
+impl Deed {
+    pub fn apply_to(&self, subject: &mut Subject) {
+        match self {
+            Self::Role(host, role) if subject.members().all(|member| member.peer.name != *host) => {
+                let member = genesis::member(subject.members().count(), host, *role);
+                subject.records.push((Key::Member(host.clone()), Record::Member(member)));
+            }
+            Self::Thaw => subject.records.retain(|(key, _)| !matches!(key, Key::Freeze(_))),
+            _ => {}
+        }
+        for (_, record) in &mut subject.records {
+            match (self, record) {
+                (Self::Role(host, role), Record::Member(member)) if member.peer.name == *host => {
+                    member.role = *role
+                }
+                (Self::RepairDevices, Record::Member(member)) => member.device_faults.clear(),
+                _ => {}
+            }
+        }
+    }
+}
+
+/// Gives alternatives, of which the first that helps is taken.
+type Remedy = fn(&Situation<'_>) -> Vec<Change>;
+
+pub const ALL: [Remedy; 14] = [
+    thaw,
+    orchestrate,
+    repair_devices,
+    spread_voters,
+    move_devices,
+    fence_on_failed_stop,
+    share_storage,
+    unpin,
+    keep_apart,
+    add_replica,
+    give_up_on_devices_sooner,
+    detect_sooner,
+    add_watchdogs,
+    add_hosts,
+];
+
+const WATCHDOG: &str = "{watchdog: {device: /dev/watchdog}}";
+const NO_ROOM: [ReasonCode; 9] = [
+    ReasonCode::NoHost,
+    ReasonCode::NoCopyLeft,
+    ReasonCode::HostAway,
+    ReasonCode::AwaitsHost,
+    ReasonCode::AwaitsDependencies,
+    ReasonCode::AbsentDependency,
+    ReasonCode::NoSuccessor,
+    ReasonCode::NoCompleteCopy,
+    ReasonCode::FailedEverywhere,
+];
+
+fn watchdog() -> FenceMethod {
+    FenceMethod::Watchdog {
+        watchdog: Watchdog { device: "/dev/watchdog".into(), timeout: Span::seconds(5) },
+    }
+}
+
+fn lacks_room(cause: Cause) -> bool {
+    matches!(cause, Cause::DependencyDown | Cause::BelowMinimum | Cause::CannotCommit)
+        || matches!(cause, Cause::Status(code) if NO_ROOM.contains(&code) || code == ReasonCode::AwaitsScore)
+}
+
+fn lacks_proof(cause: Cause) -> bool {
+    matches!(cause, Cause::Status(ReasonCode::NoProof | ReasonCode::Fencing | ReasonCode::Deposing))
+}
+
+/// A name like `stem` that is not taken.
+fn fresh(stem: &str, is_taken: impl Fn(&str) -> bool) -> String {
+    (1..).map(|number| format!("{stem}{number}")).find(|name| !is_taken(name)).unwrap_or_default()
+}
+
+impl Situation<'_> {
+    fn specs(&self) -> &Specs {
+        self.rehearsal.specs()
+    }
+
+    fn misses(&self, has: impl Fn(Cause) -> bool) -> impl Iterator<Item = (&ServiceName, &Miss)> {
+        self.misses
+            .iter()
+            .filter(move |(_, miss)| has(miss.cause))
+            .map(|((service, _), miss)| (service, miss))
+    }
+
+    fn has(&self, has: impl Fn(Cause) -> bool) -> bool {
+        self.misses(has).next().is_some()
+    }
+
+    /// The services that miss something for such a cause, and all that those need.
+    fn services(&self, has: impl Fn(Cause) -> bool) -> Vec<&Service> {
+        let mut open: Vec<_> = self.misses(has).map(|(service, _)| service).collect();
+        let mut found = BTreeMap::new();
+        while let Some(name) = open.pop() {
+            if let Some(spec) =
+                self.specs().services.get(name).filter(|spec| found.insert(name, *spec).is_none())
+            {
+                open.extend(spec.parents().chain(&spec.placement.requires));
+            }
+        }
+        found.into_values().collect()
+    }
+
+    /// The domains whose loss is missed for such a cause.
+    fn domains(&self, has: impl Fn(Cause) -> bool) -> BTreeSet<&Domain> {
+        let faults = self.misses(has).flat_map(|(_, miss)| &miss.case.faults);
+        faults
+            .filter_map(|fault| match &fault.supposition {
+                Supposition::Lose(domain) | Supposition::Crash(domain) => Some(domain),
+                _ => None,
+            })
+            .collect()
+    }
+
+    /// The levels above `host` that some service must be able to lose, the widest first.
+    fn levels(&self) -> Vec<String> {
+        let required = self.specs().own_services().flat_map(|spec| self.specs().must_survive(spec));
+        let kinds = required.flat_map(|kinds| kinds.kinds().to_vec());
+        let levels: BTreeSet<_> = kinds
+            .filter_map(|kind| if let FaultKind::Domain(level) = kind { Some(level) } else { None })
+            .collect();
+        let domains = Domain::all(self.specs());
+        let mut levels = Vec::from_iter(levels);
+        levels.sort_by_key(|level| domains.iter().filter(|domain| domain.level == *level).count());
+        levels
+    }
+
+    fn fresh_domain(&self, level: &str) -> String {
+        let domains = Domain::all(self.specs());
+        fresh(&format!("new-{level}-"), |name| domains.iter().any(|domain| domain.name == name))
+    }
+
+    /// The hosts that are up, each with its role.
+    fn hosts(&self) -> impl Iterator<Item = (Host, Role)> {
+        let machines = self
+            .rehearsal
+            .sim()
+            .machines
+            .iter()
+            .filter(|machine| machine.powered && machine.name().as_str() != OUTSIDE_CONTROLLER);
+        machines.map(|machine| {
+            let spec = self.specs().hosts.get(machine.name()).cloned();
+            (spec.unwrap_or_else(|| Host::named(machine.name().clone())), machine.member.role)
+        })
+    }
+
+    fn workers(&self) -> impl Iterator<Item = Host> {
+        self.hosts().filter(|(_, role)| *role != Role::Witness).map(|(host, _)| host)
+    }
+
+    /// The change that stores these specs, unless none differs. `summary` is given their names.
+    fn change(
+        &self,
+        specs: impl IntoIterator<Item = Spec>,
+        summary: impl Fn(&str) -> String,
+    ) -> Option<Change> {
+        let edit = |after: Spec| {
+            let before = self.specs().get(&after.id());
+            let original =
+                self.original.get(&after.id()).or(before.clone()).unwrap_or_else(|| after.clone());
+            (before.as_ref() != Some(&after)).then(|| Edit {
+                before: before.unwrap_or_else(|| after.clone()),
+                original,
+                after,
+            })
+        };
+        let edits: Vec<_> = specs.into_iter().filter_map(edit).collect();
+        let name = |edit: &Edit| json!(edit.after)["name"].as_str().unwrap_or_default().to_owned();
+        let names = some_of(&Vec::from_iter(edits.iter().map(name)));
+        (!edits.is_empty()).then(|| Change { summary: summary(&names), edits, deeds: Vec::new() })
+    }
+
+    fn edit_services(
+        &self,
+        has: impl Fn(Cause) -> bool,
+        edit: impl Fn(&mut Service),
+        summary: impl Fn(&str) -> String,
+    ) -> Vec<Change> {
+        let edited = self.services(has).into_iter().cloned().map(|mut spec| {
+            edit(&mut spec);
+            Spec::Service(spec)
+        });
+        self.change(edited, summary).into_iter().collect()
+    }
+
+    fn edit_hosts(
+        &self,
+        edit: impl Fn(&mut Host),
+        summary: impl Fn(&str) -> String,
+    ) -> Option<Change> {
+        let edited = self.workers().filter_map(|before| {
+            let mut after = before.clone();
+            edit(&mut after);
+            (after != before).then_some(Spec::Host(after))
+        });
+        self.change(edited, summary)
+    }
+}
+
+fn deed(summary: &str, deed: Deed, is_worth_trying: bool) -> Vec<Change> {
+    Vec::from_iter(is_worth_trying.then(|| Change {
+        summary: summary.to_owned(),
+        edits: Vec::new(),
+        deeds: vec![deed],
+    }))
+}
+
+fn devices_mut(host: &mut Host) -> impl Iterator<Item = &mut drover_model::FenceDevice> {
+    host.fence.iter_mut().flat_map(|method| match method {
+        FenceMethod::Device(device) => std::slice::from_mut(device),
+        FenceMethod::All { all } => all,
+        FenceMethod::Watchdog { .. } => &mut [],
+    })
+}
+
+fn thaw(now: &Situation<'_>) -> Vec<Change> {
+    let is_frozen =
+        now.rehearsal.sim().store.records.keys().any(|key| matches!(key, Key::Freeze(_)));
+    deed("end the freezes that `drover status` lists", Deed::Thaw, is_frozen && now.has(|_| true))
+}
+
+fn repair_devices(now: &Situation<'_>) -> Vec<Change> {
+    let is_broken =
+        now.rehearsal.sim().machines.iter().any(|machine| !machine.member.device_faults.is_empty());
+    deed(
+        "repair the fence devices that `drover doctor` names",
+        Deed::RepairDevices,
+        is_broken && now.has(|_| true),
+    )
+}
+
+fn orchestrate(now: &Situation<'_>) -> Vec<Change> {
+    now.edit_services(
+        |_| true,
+        |spec| spec.orchestrate = Orchestrate::Ha,
+        |names| format!("give {names} `orchestrate: ha`"),
+    )
+}
+
+fn fence_on_failed_stop(now: &Situation<'_>) -> Vec<Change> {
+    let edit = |spec: &mut Service| {
+        if spec.topology != Topology::Span && spec.topology != Topology::Flex {
+            spec.stop_failure = StopFailure::Fence;
+        }
+    };
+    now.edit_services(
+        |cause| cause == Cause::Status(ReasonCode::StopFailed),
+        edit,
+        |names| format!("give {names} `stop_failure: fence`"),
+    )
+}
+
+/// Has three or five hosts vote, no two of them in one domain.
+fn spread_voters(now: &Situation<'_>) -> Vec<Change> {
+    let lacks_quorum = now.has(|cause| cause == Cause::Status(ReasonCode::NoQuorum));
+    let has_voters = now.hosts().any(|(_, role)| role.votes());
+    let counts = [3, 5].into_iter().filter(|_| lacks_quorum && has_voters);
+    counts.filter_map(|count| with_voters(now, count)).collect()
+}
+
+fn with_voters(now: &Situation<'_>, count: usize) -> Option<Change> {
+    let levels = now.levels();
+    let apart = |host: Host| {
+        let location =
+            levels.iter().map(|level| (level.clone(), format!("{level}-of-{}", host.name)));
+        Host { location: location.collect(), ..host }
+    };
+    let own_place = levels.first().map(|level| format!("a {level} of its own"));
+    let mut hosts: Vec<_> = now.hosts().collect();
+    hosts.sort_by_key(|(_, role)| {
+        [Role::Control, Role::Witness, Role::Agent].iter().position(|first| first == role)
+    });
+    let mut voters = Vec::<Host>::new();
+    let mut steps = Vec::new();
+    for (host, role) in hosts {
+        let shares = |other: &Host| {
+            levels.iter().any(|level| {
+                host.location.get(level).is_some_and(|own| other.location.get(level) == Some(own))
+            })
+        };
+        let name = &host.name;
+        let (words, host, role) = match (role, voters.iter().any(shares)) {
+            (Role::Witness, true) => (
+                Some(format!("move the witness {name} to {}", own_place.as_ref()?)),
+                apart(host),
+                role,
+            ),
+            (Role::Control, true) => {
+                (Some(format!("run `drover host demote {name}`")), host, Role::Agent)
+            }
+            (Role::Agent, false) if voters.len() < count => {
+                (Some(format!("run `drover host promote {name}`")), host, Role::Control)
+            }
+            _ => (None, host, role),
+        };
+        voters.extend(role.votes().then(|| host.clone()));
+        steps.extend(words.map(|words| (words, host, role)));
+    }
+    while voters.len() < count {
+        let taken = || {
+            now.specs()
+                .hosts
+                .keys()
+                .chain(now.rehearsal.sim().ids.keys())
+                .chain(voters.iter().map(|host| &host.name))
+        };
+        let host = apart(Host::named(
+            fresh("witness", |name| taken().any(|host| host.as_str() == name)).parse().ok()?,
+        ));
+        let place = own_place.as_ref().map(|place| format!(" in {place}")).unwrap_or_default();
+        steps.push((format!("add the witness {}{place}", host.name), host.clone(), Role::Witness));
+        voters.push(host);
+    }
+    let summary = Vec::from_iter(steps.iter().map(|(words, ..)| words.as_str())).join(", and ");
+    let deeds = steps.iter().map(|(_, host, role)| Deed::Role(host.name.clone(), *role)).collect();
+    let specs = steps.iter().cloned().map(|(_, host, role)| {
+        Spec::Host(Host { status: HostStanding { role: Some(role), lost: false }, ..host })
+    });
+    Some(Change { deeds, ..now.change(specs, |_| summary.clone())? })
+}
+
+/// Takes each host's last fence method out of the domains that fail with its other paths.
+fn move_devices(now: &Situation<'_>) -> Vec<Change> {
+    let hosts: Vec<_> = now.workers().collect();
+    let has_hosts = |level: &String| hosts.iter().any(|host| host.location.contains_key(level));
+    // Where a host's power is switched has to be where the host is, but the network to it is free.
+    let levels: BTreeSet<_> = now
+        .domains(lacks_proof)
+        .into_iter()
+        .map(|domain| &domain.level)
+        .filter(|level| *level != "host" && !has_hosts(level))
+        .collect();
+    let in_level = |level: &String| {
+        let domain = now.fresh_domain(level);
+        let is_moved = |device: &drover_model::FenceDevice| device.location.contains_key(level);
+        let lasts = hosts.iter().flat_map(|host| {
+            let last = host.fence.iter().rfind(|method| !method.devices().is_empty());
+            last.into_iter()
+                .flat_map(FenceMethod::devices)
+                .filter(|device| is_moved(device))
+                .map(|device| device_name(&host.name, device))
+        });
+        let names = Vec::from_iter(BTreeSet::from_iter(lasts));
+        let edit = |host: &mut Host| {
+            let name = host.name.clone();
+            for device in
+                devices_mut(host).filter(|device| names.contains(&device_name(&name, device)))
+            {
+                device.location.insert(level.clone(), domain.clone());
+            }
+        };
+        now.edit_hosts(edit, |_| {
+            format!("move the fence device {} to a {level} of its own", some_of(&names))
+        })
+    };
+    levels.into_iter().filter_map(in_level).collect()
+}
+
+fn add_watchdogs(now: &Situation<'_>) -> Vec<Change> {
+    let add = |host: &mut Host| host.fence.extend(host.watchdog().is_none().then(watchdog));
+    let summary = |names: &str| format!("add `{WATCHDOG}` to the `fence` of {names}");
+    let is_worth_trying = now.has(|cause| lacks_proof(cause) || cause == Cause::TooSlow);
+    now.edit_hosts(add, summary).into_iter().filter(|_| is_worth_trying).collect()
+}
+
+fn give_up_on_devices_sooner(now: &Situation<'_>) -> Vec<Change> {
+    const TIMEOUT: Span = Span::seconds(10);
+    let edit = |host: &mut Host| {
+        let has_another =
+            host.fence.iter().filter(|method| !method.devices().is_empty()).count() > 1;
+        let first = devices_mut(host)
+            .next()
+            .filter(|device| has_another && device.is_bmc() && device.timeout() > TIMEOUT.0);
+        first.into_iter().for_each(|device| device.timeout = Some(TIMEOUT));
+    };
+    let summary = |names: &str| {
+        format!(
+            "give the BMC of {names} `timeout: {TIMEOUT}`, so that the next method is tried sooner"
+        )
+    };
+    now.edit_hosts(edit, summary)
+        .into_iter()
+        .filter(|_| now.has(|cause| cause == Cause::TooSlow))
+        .collect()
+}
+
+/// Goes back to the default times, if the Cluster has longer ones.
+fn detect_sooner(now: &Situation<'_>) -> Vec<Change> {
+    let mut cluster = now.specs().cluster.clone();
+    let fail_after = cluster.fail_after().min(Cluster::default().fail_after());
+    let mut keys = Vec::new();
+    for (key, value, usual) in [
+        ("fail_after", &mut cluster.fail_after, fail_after),
+        ("lease", &mut cluster.lease, fail_after * 3),
+    ] {
+        if value.is_some_and(|given| given.0 > usual) {
+            *value = Some(Span(usual));
+            keys.push(format!("`{key}: {}`", Span(usual)));
+        }
+    }
+    let change = now
+        .change([Spec::Cluster(cluster)], |_| format!("give the Cluster {}", keys.join(" and ")));
+    change.into_iter().filter(|_| now.has(|cause| cause == Cause::TooSlow)).collect()
+}
+
+fn share_storage(now: &Situation<'_>) -> Vec<Change> {
+    let specs = now.specs();
+    let pools = |cause| {
+        let volumes =
+            now.services(move |other| other == cause).into_iter().flat_map(Service::volumes);
+        let names: BTreeSet<_> =
+            volumes.filter_map(|name| Some(&specs.volumes.get(name)?.pool)).collect();
+        names
+            .into_iter()
+            .filter_map(|name| specs.pools.get(name))
+            .filter(|pool| pool.drbd.is_none())
+            .cloned()
+    };
+    let shared =
+        pools(Cause::LocalData).map(|pool| Spec::Pool(drover_model::Pool { shared: true, ..pool }));
+    let spread = pools(Cause::StorageLost)
+        .map(|pool| Spec::Pool(drover_model::Pool { location: Default::default(), ..pool }));
+    let changes = [
+        now.change(shared, |names| format!("put the pool {names} on storage that every host sees, and mark it `shared`")),
+        now.change(spread, |names| format!("put the pool {names} on storage that no single domain takes down, and drop its `location`")),
+    ];
+    changes.into_iter().flatten().collect()
+}
+
+/// Lets the services run on more of the hosts that there are.
+fn unpin(now: &Situation<'_>) -> Vec<Change> {
+    let hosts: Vec<_> = now.workers().map(|host| host.name).collect();
+    let is_mirrored =
+        |spec: &Service| spec.volumes().any(|volume| now.specs().mirror_pool(volume).is_some());
+    let widen = |spec: &mut Service| {
+        let listed = &spec.placement.hosts;
+        let is_open =
+            |host: &&HostName| !listed.contains(host) && !spec.placement.dr_hosts.contains(host);
+        if !listed.is_empty()
+            && !is_mirrored(spec)
+            && !crate::rehearsal::has_local_data(now.specs(), spec)
+        {
+            let more: Vec<_> = hosts.iter().filter(is_open).cloned().collect();
+            spec.placement.hosts.extend(more);
+        }
+    };
+    let free = |spec: &mut Service| {
+        spec.after
+            .iter_mut()
+            .for_each(|after| _ = after.host.take_if(|host| host.as_str() != "localhost"))
+    };
+    let promote = |spec: &mut Service| {
+        if !spec.placement.never_primary.is_empty() {
+            spec.placement.never_primary.clear();
+        }
+    };
+    let changes = [
+        now.edit_services(lacks_room, free, |names| {
+            format!("name no host in the `after` of {names}")
+        }),
+        now.edit_services(lacks_room, widen, |names| {
+            format!("add the other hosts to the `placement.hosts` of {names}")
+        }),
+        now.edit_services(lacks_room, promote, |names| {
+            format!("drop the `never_primary` of {names}")
+        }),
+    ];
+    changes.into_iter().flatten().collect()
+}
+
+fn needs_copies(cause: Cause) -> bool {
+    lacks_room(cause)
+        || cause == Cause::TooSlow
+        || cause == Cause::Status(ReasonCode::Deposing)
+        || cause == Cause::Status(ReasonCode::AwaitsPositions)
+}
+
+/// Keeps the copies of each service out of one domain.
+fn keep_apart(now: &Situation<'_>) -> Vec<Change> {
+    let services = now.services(|cause| needs_copies(cause) || lacks_proof(cause));
+    let in_level = |level: String| {
+        let groups = services
+            .iter()
+            .filter(|spec| spec.topology != Topology::Span && spec.target() > 1)
+            .filter_map(|spec| {
+                let name = format!("{}-across-{level}s", spec.name.as_str().replace('/', "-"))
+                    .parse()
+                    .ok()?;
+                let members = vec![spec.name.as_str().parse().ok()?];
+                Some(Spec::Group(Group {
+                    name,
+                    rule: GroupRule::Apart,
+                    level: level.clone(),
+                    members,
+                    weight: None,
+                    reservation: None,
+                }))
+            });
+        now.change(groups, |names| {
+            format!(
+                "keep the copies in different {level}s, with the Group {names} and `rule: apart`"
+            )
+        })
+    };
+    now.levels().into_iter().filter_map(in_level).collect()
+}
+
+fn add_replica(now: &Situation<'_>) -> Vec<Change> {
+    let add = |spec: &mut Service| {
+        let enough = if spec.topology == Topology::Promotable { 3 } else { spec.minimum() + 1 };
+        let may_grow = matches!(spec.topology, Topology::Flex | Topology::Promotable)
+            && !crate::rehearsal::is_embodied(spec);
+        let has_enough = spec.target() >= enough;
+        match &mut spec.replicas {
+            _ if !may_grow || has_enough => {}
+            Some(Replicas::Range { target, max, .. }) => {
+                (*target, *max) = (enough, enough.max(*max))
+            }
+            replicas => *replicas = Some(Replicas::Exactly(enough)),
+        }
+    };
+    now.edit_services(
+        |cause| needs_copies(cause) || lacks_proof(cause),
+        add,
+        |names| format!("give {names} more `replicas`"),
+    )
+}
+
+/// Adds hosts like those that are lost, in a domain of their own.
+fn add_hosts(now: &Situation<'_>) -> Vec<Change> {
+    let specs = now.specs();
+    let domains = now.domains(lacks_room);
+    let lost = |domain: &&Domain| {
+        Vec::from_iter(now.workers().filter(|host| domain.has_host(specs, &host.name)))
+    };
+    let mut models = domains.iter().map(lost).max_by_key(Vec::len).unwrap_or_default();
+    if domains.is_empty() && now.has(lacks_room) {
+        models.extend(now.workers().max_by_key(|host| host.capacity.clone()));
+    }
+    models.sort_by_key(|host| std::cmp::Reverse(host.capacity.clone()));
+    let with = |models: &[Host]| {
+        let mut new = Vec::<Host>::new();
+        for model in models {
+            let is_taken = |name: &str| {
+                specs
+                    .hosts
+                    .keys()
+                    .chain(new.iter().map(|host| &host.name))
+                    .any(|host| host.as_str() == name)
+            };
+            let location = model
+                .location
+                .keys()
+                .map(|level| (level.clone(), now.fresh_domain(level)))
+                .collect();
+            let facts =
+                &now.rehearsal.sim().machines[now.rehearsal.sim().ids[&model.name]].member.facts;
+            let known = facts
+                .iter()
+                .filter(|(_, amount)| amount.0 < u64::MAX)
+                .map(|(name, amount)| (name.clone(), *amount));
+            // The model's own fence devices would switch the model.
+            let (fence, status) = (vec![watchdog()], Default::default());
+            let capacity = known.chain(model.capacity.clone()).collect();
+            new.push(Host {
+                name: fresh("spare", is_taken).parse().ok()?,
+                location,
+                fence,
+                status,
+                capacity,
+                disks: None,
+                ..model.clone()
+            });
+        }
+        let deeds = new.iter().map(|host| Deed::Role(host.name.clone(), Role::Agent)).collect();
+        let like = some_of(&Vec::from_iter(models.iter().map(|model| &model.name)));
+        let place =
+            now.levels().first().map(|level| format!(" in another {level}")).unwrap_or_default();
+        let names = some_of(&Vec::from_iter(new.iter().map(|host| host.name.clone())));
+        let listed: Vec<_> = new.iter().map(|host| host.name.clone()).collect();
+        let pinned = now.services(lacks_room).into_iter().filter(|spec| {
+            spec.placement.hosts.iter().any(|host| models.iter().any(|model| model.name == *host))
+        });
+        let widened = pinned.cloned().map(|mut spec| {
+            spec.placement.hosts.extend(listed.iter().cloned());
+            Spec::Service(spec)
+        });
+        let change = now.change(new.into_iter().map(Spec::Host).chain(widened), |_| {
+            format!("add {names}{place}, equipped like {like}")
+        })?;
+        Some(Change { deeds, ..change })
+    };
+    let counts = BTreeSet::from([1, models.len().div_ceil(2), models.len()]);
+    counts
+        .into_iter()
+        .filter_map(|count| with(models.get(..count).filter(|models| !models.is_empty())?))
+        .collect()
+}
