@@ -45,6 +45,17 @@ def test_every_page_is_accessible_and_keeps_text_as_text(cluster, tab):
     assert tab.page.evaluate("window.pwned") is None
 
 
+def test_a_cell_of_the_grid_opens_its_story(cluster, tab):
+    cluster.apply(service("pinned", resources=[process("sleep", "9999")], placement={"hosts": ["h1"]}))
+    tab.go("prove")
+    expect(tab.main).to_contain_text("add the other hosts")
+    row = tab.main.get_by_role("row").filter(has_text="pinned")
+    row.get_by_role("link", name="misses: stays down").click()
+    expect(tab.main).to_contain_text("pinned does not survive")
+    expect(tab.main).to_contain_text("h1 is lost")
+    cluster("delete", "pinned", "--yes")
+
+
 def test_a_failed_check_shows_what_it_printed(cluster, tab):
     check = {"exec": ["sh", "-c", "echo the disk is $((50 * 2))% full; exit 2"], "failures": 1}
     resource = process("sleep", "9999", check=check, restarts=0, timeout={"start": "1s"})

@@ -24,12 +24,15 @@ pub struct Operator {
     waiting: BTreeMap<Ticket, (String, u32, usize)>,
     /// Commands that will be sent again.
     pub retrying: usize,
+    /// The reports of hosts among those, which are repeated for as long as there is no quorum.
+    reports_retrying: usize,
     pub refusals: Vec<String>,
 }
 
 impl Operator {
     pub fn is_waiting(&self) -> bool {
-        self.retrying > 0 || !self.waiting.is_empty()
+        self.retrying > self.reports_retrying
+            || self.waiting.values().any(|(key, ..)| !self.sent[key].is_host_report())
     }
 }
 
@@ -101,9 +104,12 @@ fn retry(sim: &mut Simulation, key: String, tries: u32) {
     } else if tries == 0 {
         return sim.note("fault", "a command finds no leader".into());
     }
+    let reports = usize::from(sim.operator.sent[&key].is_host_report());
     sim.operator.retrying += 1;
+    sim.operator.reports_retrying += reports;
     sim.after(RETRY, move |world| {
         world.operator.retrying -= 1;
+        world.operator.reports_retrying -= reports;
         submit(world, key, tries - 1);
     });
 }

@@ -1,7 +1,10 @@
 //! Each file in `scenarios/` is a test, and its snapshot is the timeline that an operator would read.
 
+use drover_core::recording::Stretch;
 use drover_model::Span;
-use drover_sim::{Cue, Fault, Report, Scenario, Step, Target, generate, run, shrink};
+use drover_sim::{
+    Cue, Fault, Report, Scenario, Step, Target, generate, run, run_recorded, scenario_of, shrink,
+};
 
 fn read(text: &str) -> Scenario {
     serde_json::from_value(serde_saphyr::from_str(text).unwrap()).unwrap()
@@ -27,6 +30,24 @@ fn a_seed_replays_exactly_and_so_does_its_file() {
         assert_eq!(report.violations, [], "seed {seed}");
         assert_eq!(run(&read(&scenario.to_yaml())), report, "seed {seed}");
     }
+}
+
+#[test]
+fn each_recording_replays_to_the_same_decisions_and_becomes_a_scenario() {
+    let mut decisions = 0;
+    for seed in 0..20 {
+        for (host, recorded) in run_recorded(&generate(seed)) {
+            for stretch in Stretch::read_all(&recorded.to_text(&host).unwrap()).unwrap() {
+                let replay = stretch.replay();
+                assert_eq!(replay.differs_at, None, "seed {seed} on {host}");
+                decisions += replay.decisions.len();
+                if let Some(scenario) = scenario_of(&stretch) {
+                    assert_eq!(run(&read(&scenario.to_yaml())).violations, [], "seed {seed}");
+                }
+            }
+        }
+    }
+    assert!(decisions > 200, "only {decisions} were compared");
 }
 
 #[test]

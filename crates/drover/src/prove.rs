@@ -127,20 +127,20 @@ fn finding(verdict: &Verdict, finding: &Finding) -> String {
 }
 
 fn coverage(verdict: &Verdict) -> String {
-    let of = |is_it: fn(&Covered) -> bool, noun: &str| {
+    let of = |is_it: fn(&Covered) -> bool, one: &str, many: &str| {
         let kinds = verdict.covered.iter().filter(|covered| is_it(covered));
         let (covered, cases) = kinds
             .fold((0, 0), |(covered, cases), kind| (covered + kind.covered, cases + kind.cases));
         match covered {
             _ if cases == 0 => None,
-            covered if covered == cases => Some(format!("{cases} {noun}")),
-            covered => Some(format!("only {covered} of {cases} {noun}")),
+            covered if covered == cases => Some(counted(cases, one, many)),
+            covered => Some(format!("only {covered} of {}", counted(cases, one, many))),
         }
     };
     let parts = [
-        of(|kind| !kind.fault.contains(['+', ',']), "single faults"),
-        of(|kind| kind.fault.contains(','), "losses after a failover"),
-        of(|kind| kind.fault.contains('+'), "pairs"),
+        of(|kind| !kind.fault.contains(['+', ',']), "single fault", "single faults"),
+        of(|kind| kind.fault.contains(','), "loss after a failover", "losses after a failover"),
+        of(|kind| kind.fault.contains('+'), "pair", "pairs"),
     ];
     let mut text = format!("Covered {}.", listed(parts.into_iter().flatten()));
     if verdict.histories > 0 {

@@ -37,6 +37,7 @@ mod migration;
 mod network;
 mod openstack;
 mod postgres;
+mod proving;
 mod recipes;
 mod recovery;
 mod redis;

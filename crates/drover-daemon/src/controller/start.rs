@@ -205,7 +205,9 @@ async fn serve(
         roster.clone(),
         local.core.clone(),
     ));
-    let node = Node::new(identity, roster.clone(), memory, turn_now::<()>().now).recording();
+    let node = Node::new(identity, roster.clone(), memory, turn_now::<()>().now);
+    let is_recording = std::env::var_os("DROVER_RECORDING").is_none_or(|value| value != "off");
+    let node = if is_recording { node.recording() } else { node };
     if local.host.role.votes() && roster.incarnation > local.host.incarnation.0 {
         effects.work.spawn(tasks::stand_down(local.clone(), roster));
     }

@@ -2,12 +2,13 @@
 
 use drover_model::{FenceMethod, ServiceName, Topology};
 
-use crate::Times;
-use crate::rehearsal::{Domain, OUTSIDE_CONTROLLER, Rehearsal, device_name};
+use crate::Subject;
+use crate::rehearsal::{Domain, OUTSIDE_CONTROLLER, Rehearsal, device_name, needs_provisioning};
 use crate::report::some_of;
 use crate::times::{ASSUMED_ACTION, ASSUMED_FENCE};
 
-pub fn of(base: &Rehearsal, times: &Times) -> Vec<String> {
+pub fn of(base: &Rehearsal, subject: &Subject) -> Vec<String> {
+    let times = &subject.times;
     let specs = base.specs();
     let mut all = Vec::new();
     let mut add = |text: &str, subjects: Vec<String>| {
@@ -28,6 +29,10 @@ pub fn of(base: &Rehearsal, times: &Times) -> Vec<String> {
     add(
         &format!("a stop takes {ASSUMED_ACTION}"),
         services(&|name| !times.stops.contains_key(name)),
+    );
+    add(
+        "`drover provision` has run",
+        services(&|name| subject.is_provisioned && needs_provisioning(&specs.services[name])),
     );
 
     let hosts = specs.hosts.values();

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use drover_model::{
-    Driver, Error, FaultKind, FaultKinds, FenceMethod, HostName, Service, ServiceName, Topology,
+    Driver, Error, FaultKind, FaultKinds, FenceMethod, HostName, Service, ServiceName, Specs,
+    Topology,
 };
 
 use crate::rehearsal::{Domain, OUTSIDE_CONTROLLER, Rehearsal, Supposition, device_name};
@@ -317,6 +318,23 @@ impl Catalog {
             pairs.chain(single).map(|faults| Case { earlier: Vec::new(), faults })
         })
     }
+}
+
+/// These services, and all that they need at any remove.
+pub fn with_all_needed<'a>(
+    specs: &'a Specs,
+    services: impl IntoIterator<Item = &'a ServiceName>,
+) -> BTreeMap<&'a ServiceName, &'a Service> {
+    let mut open = Vec::from_iter(services);
+    let mut found = BTreeMap::new();
+    while let Some(name) = open.pop() {
+        if let Some(spec) =
+            specs.services.get(name).filter(|spec| found.insert(name, *spec).is_none())
+        {
+            open.extend(spec.parents().chain(&spec.placement.requires));
+        }
+    }
+    found
 }
 
 fn replicates(spec: &Service) -> bool {

@@ -1,14 +1,14 @@
 //! Keeps, for each service and kind of fault, the worst that the trials have shown.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use drover_model::{ServiceName, Span};
+use drover_model::{HostName, ServiceName, Span};
 
 use super::Covered;
 use super::cases::{Case, Demands, Earlier, IN_A_ROW};
 use crate::Cause;
-use crate::rehearsal::{Impact, Outcome};
+use crate::rehearsal::{Impact, Outcome, ProofNeeded};
 
 /// A service, and the name of a kind of fault or of a pair. That is empty for no fault at all.
 pub type Square = (ServiceName, String);
@@ -32,6 +32,7 @@ pub struct Ledger {
     pub misses: BTreeMap<Square, Miss>,
     /// The losses of the hosts that took something over from a lost one.
     pub next_losses: Vec<Case>,
+    successors: BTreeSet<(HostName, ProofNeeded)>,
     covered: Vec<Covered>,
 }
 
@@ -77,9 +78,11 @@ impl Ledger {
                 at: Duration::ZERO,
                 lasting: None,
             }];
-            let next = outcome
-                .successors
-                .iter()
+            let untried =
+                outcome.successors.iter().filter(|each| self.successors.insert((*each).clone()));
+            let hosts = BTreeSet::from_iter(untried.map(|(host, _)| host));
+            let next = hosts
+                .into_iter()
                 .map(|host| Case { earlier: earlier.clone(), faults: vec![first.on(host)] });
             self.next_losses.extend(next);
         }

@@ -3,6 +3,7 @@
 //! The faults that some service must survive come first, so a time limit cuts off the others.
 
 mod assumptions;
+mod batches;
 mod cases;
 mod histories;
 mod ledger;
@@ -128,7 +129,7 @@ pub fn prove(
         covered: survey.ledger.coverage(),
         histories,
         seed: inquiry.seed,
-        assumptions: assumptions::of(&base, &subject.times),
+        assumptions: assumptions::of(&base, subject),
     })
 }
 

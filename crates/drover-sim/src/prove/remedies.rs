@@ -12,8 +12,9 @@ use drover_model::{
 };
 use serde_json::{Value as Json, json};
 
+use super::cases::with_all_needed;
 use super::ledger::{Miss, Square};
-use crate::rehearsal::{Domain, OUTSIDE_CONTROLLER, Rehearsal, device_name};
+use crate::rehearsal::{Domain, OUTSIDE_CONTROLLER, Rehearsal, device_name, needs_provisioning};
 use crate::report::some_of;
 use crate::{Cause, Subject, Supposition, genesis};
 
@@ -61,6 +62,7 @@ pub enum Deed {
     /// The host gets this role, and joins if it is new.
     Role(HostName, Role),
     Thaw,
+    Provision,
     RepairDevices,
 }
 
@@ -72,6 +74,7 @@ impl Deed {
                 subject.records.push((Key::Member(host.clone()), Record::Member(member)));
             }
             Self::Thaw => subject.records.retain(|(key, _)| !matches!(key, Key::Freeze(_))),
+            Self::Provision => subject.is_provisioned = true,
             _ => {}
         }
         for (_, record) in &mut subject.records {
@@ -89,10 +92,11 @@ impl Deed {
 /// Gives alternatives, of which the first that helps is taken.
 type Remedy = fn(&Situation<'_>) -> Vec<Change>;
 
-pub const ALL: [Remedy; 14] = [
+pub const ALL: [Remedy; 15] = [
     thaw,
     orchestrate,
     repair_devices,
+    provision,
     spread_voters,
     move_devices,
     fence_on_failed_stop,
@@ -157,15 +161,7 @@ impl Situation<'_> {
 
     /// The services that miss something for such a cause, and all that those need.
     fn services(&self, has: impl Fn(Cause) -> bool) -> Vec<&Service> {
-        let mut open: Vec<_> = self.misses(has).map(|(service, _)| service).collect();
-        let mut found = BTreeMap::new();
-        while let Some(name) = open.pop() {
-            if let Some(spec) =
-                self.specs().services.get(name).filter(|spec| found.insert(name, *spec).is_none())
-            {
-                open.extend(spec.parents().chain(&spec.placement.requires));
-            }
-        }
+        let found = with_all_needed(self.specs(), self.misses(has).map(|(service, _)| service));
         found.into_values().collect()
     }
 
@@ -294,6 +290,16 @@ fn repair_devices(now: &Situation<'_>) -> Vec<Change> {
         "repair the fence devices that `drover doctor` names",
         Deed::RepairDevices,
         is_broken && now.has(|_| true),
+    )
+}
+
+fn provision(now: &Situation<'_>) -> Vec<Change> {
+    let services = now.services(lacks_room).into_iter().filter(|spec| needs_provisioning(spec));
+    let names = Vec::from_iter(services.map(|spec| &spec.name));
+    deed(
+        &format!("run `drover provision` for {}", some_of(&names)),
+        Deed::Provision,
+        !names.is_empty(),
     )
 }
 
@@ -428,7 +434,9 @@ fn add_watchdogs(now: &Situation<'_>) -> Vec<Change> {
     let add = |host: &mut Host| host.fence.extend(host.watchdog().is_none().then(watchdog));
     let summary = |names: &str| format!("add `{WATCHDOG}` to the `fence` of {names}");
     let is_worth_trying = now.has(|cause| lacks_proof(cause) || cause == Cause::TooSlow);
-    now.edit_hosts(add, summary).into_iter().filter(|_| is_worth_trying).collect()
+    let where_none =
+        now.edit_hosts(|host| host.fence.extend(host.fence.is_empty().then(watchdog)), summary);
+    where_none.into_iter().chain(now.edit_hosts(add, summary)).filter(|_| is_worth_trying).collect()
 }
 
 fn give_up_on_devices_sooner(now: &Situation<'_>) -> Vec<Change> {
@@ -473,9 +481,8 @@ fn detect_sooner(now: &Situation<'_>) -> Vec<Change> {
 
 fn share_storage(now: &Situation<'_>) -> Vec<Change> {
     let specs = now.specs();
-    let pools = |cause| {
-        let volumes =
-            now.services(move |other| other == cause).into_iter().flat_map(Service::volumes);
+    let pools = |services: Vec<&Service>| {
+        let volumes = services.into_iter().flat_map(Service::volumes);
         let names: BTreeSet<_> =
             volumes.filter_map(|name| Some(&specs.volumes.get(name)?.pool)).collect();
         names
@@ -484,9 +491,10 @@ fn share_storage(now: &Situation<'_>) -> Vec<Change> {
             .filter(|pool| pool.drbd.is_none())
             .cloned()
     };
-    let shared =
-        pools(Cause::LocalData).map(|pool| Spec::Pool(drover_model::Pool { shared: true, ..pool }));
-    let spread = pools(Cause::StorageLost)
+    let mut tied = now.services(|cause| cause == Cause::LocalData || lacks_room(cause));
+    tied.retain(|spec| crate::rehearsal::has_local_data(specs, spec));
+    let shared = pools(tied).map(|pool| Spec::Pool(drover_model::Pool { shared: true, ..pool }));
+    let spread = pools(now.services(|cause| cause == Cause::StorageLost))
         .map(|pool| Spec::Pool(drover_model::Pool { location: Default::default(), ..pool }));
     let changes = [
         now.change(shared, |names| format!("put the pool {names} on storage that every host sees, and mark it `shared`")),

@@ -7,7 +7,7 @@ use drover_model::{ServiceName, Spec};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::cases::{Case, Demands};
+use super::cases::{Case, Demands, with_all_needed};
 use super::ledger::{Ledger, Miss, Square};
 use crate::rehearsal::Rehearsal;
 use crate::{Cause, Entry, Supposition};
@@ -103,11 +103,9 @@ fn describe(base: &Rehearsal, case: &Case) -> String {
 
 /// The entries about the faults, the hosts, and the service with those that it needs.
 fn story(base: &Rehearsal, timeline: &[Entry], service: &ServiceName) -> Vec<Entry> {
-    let spec = base.specs().services.get(service);
-    let needed = spec.into_iter().flat_map(|spec| spec.parents().chain(&spec.placement.requires));
-    let concerned: BTreeSet<_> = needed.chain([service]).collect();
+    let concerned = with_all_needed(base.specs(), [service]);
     let belongs = |entry: &&Entry| {
-        entry.services.is_empty() || entry.services.iter().any(|name| concerned.contains(name))
+        entry.services.is_empty() || entry.services.iter().any(|name| concerned.contains_key(name))
     };
     timeline.iter().filter(belongs).cloned().collect()
 }

@@ -20,8 +20,8 @@ use crate::machine::{self, Machine};
 use crate::oracle::{liveness, overlap};
 use crate::simulation::Simulation;
 use crate::{Entry, Scenario, Step, Times, faults, operator};
-pub use outcome::{Cause, Impact, Outcome, has_local_data};
-pub use subject::{OUTSIDE_CONTROLLER, Subject, embody, is_embodied};
+pub use outcome::{Cause, Impact, Outcome, ProofNeeded, has_local_data};
+pub use subject::{OUTSIDE_CONTROLLER, Subject, embody, is_embodied, needs_provisioning};
 pub use supposition::{Domain, Supposition, device_name};
 pub use what_if::{Forecast, Outlook, what_if};
 
@@ -56,6 +56,9 @@ impl Rehearsal {
             operator::command(&mut rehearsal.sim, change.clone());
             rehearsal.settle();
         }
+        if subject.is_provisioned {
+            rehearsal.provision();
+        }
         let sim = &mut rehearsal.sim;
         sim.times = Some(subject.times.clone().into());
         sim.store.compact();
@@ -63,6 +66,20 @@ impl Rehearsal {
         rehearsal.sim.report.timeline.clear();
         rehearsal.began = rehearsal.sim.now;
         rehearsal
+    }
+
+    fn provision(&mut self) {
+        let services = self.specs().own_services().filter(|spec| needs_provisioning(spec));
+        let services: Vec<_> = services.map(|spec| spec.name.clone()).collect();
+        if services.is_empty() {
+            return;
+        }
+        let refused = self.refusals().len();
+        for service in services {
+            operator::command(&mut self.sim, Operation::Provision { service });
+        }
+        self.settle();
+        self.sim.operator.refusals.truncate(refused);
     }
 
     /// Takes the way that things stand for the one before the faults, and forgets the downtime so far.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use drover_model::{
-    Driver, HostName, ReasonCode, Service, ServiceName, Specs, State, Topology, listed,
+    Driver, HostName, ReasonCode, Service, ServiceName, Specs, State, Takeover, Topology, listed,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -46,8 +46,15 @@ pub struct Impact {
 pub struct Outcome {
     /// Only the services that were down at some time.
     pub impacts: BTreeMap<ServiceName, Impact>,
-    /// The hosts on which a service now serves that did not before.
-    pub successors: BTreeSet<HostName>,
+    /// The hosts on which a service that moves only on proof now serves, and none of its kind did before.
+    pub successors: BTreeSet<(HostName, ProofNeeded)>,
+}
+
+/// Whether a service is promotable, and whether a lease frees it. Those decide what lets it leave a host.
+pub type ProofNeeded = (bool, bool);
+
+fn proof_needed(spec: &Service) -> ProofNeeded {
+    (spec.topology == Topology::Promotable, spec.takeover == Takeover::Lease)
 }
 
 /// Whether an instance keeps its data on its own host alone.
@@ -66,9 +73,15 @@ impl Rehearsal {
         let mut outcome = Outcome::default();
         for (name, home) in self.homes.iter() {
             let Some(spec) = self.specs().services.get(name) else { continue };
-            outcome
-                .successors
-                .extend(self.serving(name).filter(|host| !home.contains(*host)).cloned());
+            let is_untried = |host: &&HostName| {
+                matches!(spec.topology, Topology::Failover | Topology::Promotable)
+                    && !self.had_the_like(host, spec)
+            };
+            outcome.successors.extend(
+                self.serving(name)
+                    .filter(is_untried)
+                    .map(|host| (host.clone(), proof_needed(spec))),
+            );
             let impact = Impact {
                 downtime: downtimes.get(name).copied().unwrap_or_default(),
                 failure: self.failure(spec, home),
@@ -84,6 +97,13 @@ impl Rehearsal {
             outcome.impacts.values_mut().for_each(|impact| impact.failure = Some(failure.clone()));
         }
         outcome
+    }
+
+    /// Whether a service that needs the same proof to leave its host has served there from the start.
+    fn had_the_like(&self, host: &HostName, spec: &Service) -> bool {
+        let tenants = self.homes.iter().filter(|(_, home)| home.contains(host));
+        let mut specs = tenants.filter_map(|(name, _)| self.specs().services.get(name));
+        specs.any(|other| proof_needed(other) == proof_needed(spec))
     }
 
     fn failure(&self, spec: &Service, home: &BTreeSet<HostName>) -> Option<(Cause, String)> {

@@ -23,6 +23,8 @@ pub struct Subject {
     pub(crate) times: Times,
     /// The services that only hold room, as they were before `embody`.
     pub(crate) bare: Vec<Spec>,
+    /// Whether `drover provision` is taken to have run for each service, which no file can say.
+    pub(crate) is_provisioned: bool,
 }
 
 impl Subject {
@@ -61,7 +63,7 @@ impl Subject {
             }
         }
         records.extend(all.services.values().filter_map(failures_of));
-        Ok(Self::new(records, Times::default()))
+        Ok(Self { is_provisioned: true, ..Self::new(records, Times::default()) })
     }
 
     /// Has the records speak of the simulated hosts' first boot.
@@ -90,7 +92,7 @@ impl Subject {
                 _ => {}
             }
         }
-        Self { records, times, bare }
+        Self { records, times, bare, is_provisioned: false }
     }
 
     pub(crate) fn members(&self) -> impl Iterator<Item = &Member> {
@@ -124,6 +126,12 @@ fn hosts_in(specs: &Specs) -> Result<BTreeMap<HostName, Role>, Error> {
         hosts.insert(name, Role::Witness);
     }
     Ok(hosts)
+}
+
+/// Whether it fails over only to a host that has been provisioned for it.
+pub fn needs_provisioning(service: &Service) -> bool {
+    service.topology == Topology::Failover
+        && service.resources.iter().any(|resource| resource.provisions().is_some())
 }
 
 fn only_holds_room(spec: &Spec) -> bool {

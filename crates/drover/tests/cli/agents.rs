@@ -108,7 +108,8 @@ fn a_control_host_knows_an_agent_by_its_certificate() {
     let document = h1.json("schema api");
     for (path, methods) in document["paths"].as_object().unwrap() {
         for (method, route) in methods.as_object().unwrap() {
-            let is_open = ["/v1/jobs", "/v1/apply", "/v1/what-if"].contains(&path.as_str());
+            let is_open =
+                ["/v1/jobs", "/v1/apply", "/v1/what-if", "/v1/prove"].contains(&path.as_str());
             if (route["x-role"] == "admin" || method == "post") && !is_open {
                 let target = path.replace("/tags", "/tags?host=h1&image=a");
                 assert_eq!(ask(&target, if method == "post" { "{}" } else { "" }), "403", "{path}");

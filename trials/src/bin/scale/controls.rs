@@ -14,12 +14,18 @@ pub struct Control {
     pub name: String,
     address: String,
     dir: String,
+    environment: &'static str,
 }
 
 impl Control {
-    pub fn new(number: u8) -> Self {
+    pub fn new(number: u8, environment: &'static str) -> Self {
         let name = format!("c{number}");
-        Self { dir: format!("{FOLDER}/crowd-{name}"), name, address: format!("127.0.0.{number}") }
+        Self {
+            dir: format!("{FOLDER}/crowd-{name}"),
+            name,
+            address: format!("127.0.0.{number}"),
+            environment,
+        }
     }
 
     pub fn drover(&self, words: &str) -> String {
@@ -40,8 +46,8 @@ impl Control {
 
     pub fn start(&self) {
         run(&format!(
-            r#"setsid --fork "$DROVER" --dir {0} daemon >>{0}/daemon.log 2>&1"#,
-            self.dir
+            r#"{1} setsid --fork "$DROVER" --dir {0} daemon >>{0}/daemon.log 2>&1"#,
+            self.dir, self.environment
         ));
     }
 

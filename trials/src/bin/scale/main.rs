@@ -6,6 +6,7 @@
 mod controls;
 mod crowd;
 mod growth;
+mod recording;
 mod trial;
 
 use std::process::ExitCode;
@@ -25,11 +26,16 @@ fn main() -> ExitCode {
             report_figures(&Vec::from_iter(ratios.map(|(shape, ratio)| (shape, ratio, 12.0, "x"))))
         });
     }
+    if let Some(fail_after) = fail_after.filter(|_| rest == ["recording"]) {
+        return drover_lab::program(0, |_| {
+            report_figures(&[("recording", recording::measure(fail_after), 5.0, "% more CPU")])
+        });
+    }
     let size = |text: &String| text.parse().ok().filter(|size| (50..=9999).contains(size));
     let sizes: Option<Vec<usize>> = rest.iter().map(size).collect();
     let Some((fail_after, sizes)) = fail_after.zip(sizes.filter(|sizes| !sizes.is_empty())) else {
         eprintln!(
-            "usage: scale FAIL_AFTER HOSTS..., such as `scale 3s 50 500 5000`; or scale FAIL_AFTER growth"
+            "usage: scale FAIL_AFTER HOSTS..., such as `scale 3s 50 500 5000`; or scale FAIL_AFTER growth|recording"
         );
         return ExitCode::from(2);
     };

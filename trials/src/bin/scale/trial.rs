@@ -69,12 +69,22 @@ pub struct Cost {
 impl Trial {
     /// Forms a cluster of so many hosts, hands it to `body`, and takes it down.
     pub fn with<T>(hosts: usize, fail_after: Span, body: impl FnOnce(&Self) -> T) -> T {
+        Self::under("", hosts, fail_after, body)
+    }
+
+    /// The same, with some shell assignments for the control hosts' daemons.
+    pub fn under<T>(
+        environment: &'static str,
+        hosts: usize,
+        fail_after: Span,
+        body: impl FnOnce(&Self) -> T,
+    ) -> T {
         println!("{hosts} hosts, with a fail_after of {fail_after}");
         run(&format!("mkdir {FOLDER}/crowd; mount -t tmpfs crowd {FOLDER}/crowd"));
         run(&format!("mkdir {FOLDER}/crowd/off"));
         let mut trial = Self {
             runtime: Runtime::new().expect("threads should start"),
-            controls: [1, 2, 3].map(Control::new),
+            controls: [1, 2, 3].map(|number| Control::new(number, environment)),
             hosts: Vec::new(),
             ledger: Arc::default(),
             fail_after: fail_after.0,
@@ -283,6 +293,17 @@ impl Trial {
         let started = lost().flat_map(|(_, ran)| ran).map(start).max().expect("they ran something");
         let silent = lost().map(|(last_beat, _)| *last_beat).max().expect("there are some");
         (started - silent).as_secs_f64() - self.fail_after.as_secs_f64()
+    }
+
+    /// The seconds of the leader's CPU for an apply of everything, some takeovers and a quiet time.
+    pub fn cpu_of_a_busy_time(&self) -> f64 {
+        self.apply(&format!("kind: Service\nname: first\n{RESOURCES}"), 1);
+        let work = || {
+            self.apply(&self.specs(), self.hosts.len() * INSTANCES_PER_HOST + 1);
+            (0..TAKEOVERS).for_each(|host| _ = self.cut(host..host + 1));
+            sleep(Duration::from_secs(IDLE_SECONDS.into()));
+        };
+        self.timed("an apply, takeovers and a quiet time", work).cpu
     }
 
     pub fn measure(&self) -> Figures {

@@ -1,0 +1,131 @@
+//! `prove`, on the examples and on a cluster, and the drills that rest on it.
+
+use std::collections::BTreeMap;
+
+use drover_model::{Source, Spec, load, to_yaml};
+use serde_json::{Value, json};
+
+use crate::api::{Web, grant};
+use crate::harness::*;
+
+const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/prove");
+const QUICKLY: &str = "--only required --time-limit 10m";
+
+/// Each example, with the service, the kind of fault and the cause that it hides.
+const MISTAKES: [(&str, &str, &str, &str); 12] = [
+    ("bmc-alone", "db", "host", "no_proof"),
+    ("local-pool", "db", "host", "no_host"),
+    ("no-room", "search", "rack", "no_host"),
+    ("no-witness", "db", "host", "no_quorum"),
+    ("one-switch", "db", "crash+switch", "no_proof"),
+    ("pinned-dependency", "shop", "host", "dependency_down"),
+    ("pool-rack", "db", "rack", "storage_lost"),
+    ("slow-failover", "db", "host", "too_slow"),
+    ("stuck-stop", "db", "stop", "stop_failed"),
+    ("unfenced-host", "db", "host", "no_proof"),
+    ("witness-rack", "db", "rack", "no_quorum"),
+    ("zone-power", "db", "zone", "no_proof"),
+];
+
+fn example(name: &str) -> String {
+    std::fs::read_to_string(format!("{EXAMPLES}/{name}.yaml")).unwrap()
+}
+
+/// The specs of all the texts, where a later one replaces an earlier one of its name.
+fn overlaid(texts: [String; 2]) -> String {
+    let read = |text: String| load(&[Source { name: "specs".into(), bytes: text.into() }]).unwrap();
+    let specs = texts.into_iter().flat_map(|text| read(text).specs);
+    let specs: BTreeMap<_, Spec> = specs.map(|spec| (spec.id(), spec)).collect();
+    to_yaml(&Vec::from_iter(specs.into_values()))
+}
+
+#[test]
+fn each_examples_mistake_is_found_and_its_mend_passes() {
+    let site = Site::new();
+    let host = site.host("none");
+    assert_eq!(std::fs::read_dir(format!("{EXAMPLES}/sound")).unwrap().count(), MISTAKES.len());
+    for (name, service, fault, cause) in MISTAKES {
+        site.write("cluster.yaml", &example(name));
+        let line = format!("prove -f cluster.yaml {QUICKLY} --mends {name}.yaml");
+        let verdict = host.json_exits(3, &line);
+        let finding = &verdict["findings"][0];
+        assert_eq!(
+            json!([finding["service"], finding["fault"], finding["cause_code"]]),
+            json!([service, fault, cause]),
+            "{name}: {verdict}"
+        );
+        assert!(finding["story"].as_array().unwrap().len() > 1, "{name}: {finding}");
+
+        site.write("mended.yaml", &overlaid([example(name), site.read(&format!("{name}.yaml"))]));
+        site.write("twin.yaml", &example(&format!("sound/{name}")));
+        for file in ["mended.yaml", "twin.yaml"] {
+            assert_eq!(host.json(&format!("prove -f {file} {QUICKLY}"))["sound"], true, "{name}");
+        }
+    }
+}
+
+#[test]
+fn a_verdict_says_what_it_covered_and_assumed() {
+    let site = Site::new();
+    let host = site.host("none");
+    site.write("sound.yaml", &example("sound/bmc-alone"));
+    let said = host.ok("prove -f sound.yaml --random 1s --time-limit 10m");
+    tells(&said, &["single faults", "pairs", "Sampled", "Assumed that a start takes 1s: db"]);
+    assert!(!said.contains("only"), "{said}");
+
+    let hasty = host.json_exits(3, "prove -f sound.yaml --time-limit 0s --random 0s");
+    assert_eq!(
+        json!([hasty["sound"], hasty["complete"], hasty["findings"]]),
+        json!([false, false, []])
+    );
+
+    site.write("typo.yaml", &example("witness-rack").replace("[rack]", "[rakc]"));
+    tells(&host.exits(2, "prove -f typo.yaml"), &["did you mean `rack`?"]);
+    tells(&host.exits(2, "prove -f sound.yaml --mends sound.yaml"), &["exists"]);
+}
+
+fn findings(verdict: &Value) -> Vec<&Value> {
+    verdict["findings"].as_array().unwrap().iter().map(|finding| &finding["service"]).collect()
+}
+
+#[test]
+fn a_plan_tells_what_would_no_longer_survive_and_a_drill_refuses_it() {
+    let site = Site::new();
+    let host = site.host("state");
+    let db = |hosts: &str| site.service("db", &format!("placement: {{hosts: [{hosts}]}}"));
+    site.write("db.yaml", &db("h1, h2"));
+    let run = host.spawn("run db.yaml --hosts 2");
+    run.until_it_prints("db is up on h1");
+    let verdict = host.json(&format!("prove {QUICKLY}"));
+    assert!(!verdict["assumptions"].to_string().contains("a start takes"), "{verdict}");
+
+    site.write("pinned.yaml", &db("h1"));
+    tells(&host.ok("plan -f pinned.yaml"), &["db would no longer survive if h1 loses power"]);
+    site.write("wider.yaml", &db("h2, h1"));
+    assert!(!host.ok("plan -f wider.yaml").contains("survive"));
+    tells(&host.exits(3, "drill h1 --yes"), &["maintenance window"]);
+
+    host.apply(&db("h1"));
+    assert_eq!(findings(&host.json_exits(3, &format!("prove {QUICKLY}"))), ["db"]);
+    // What is lost already is no news.
+    site.write("same.yaml", &site.service("db", "priority: 5\nplacement: {hosts: [h1]}"));
+    assert!(!host.ok("plan -f same.yaml").contains("survive"));
+
+    let cluster = host.ok("get cluster");
+    host.apply(&format!("{cluster}maintenance_windows: [{{cron: '* * * * *', duration: 1h}}]"));
+    tells(&host.exits(3, "drill h1 --yes"), &["expects db not to survive", "nothing was switched"]);
+    assert_eq!(site.journal(), ["start db@h1"]);
+}
+
+#[test]
+fn the_leader_proves_in_the_background_and_has_a_metric() {
+    let site = Site::new();
+    let h1 = site.found("");
+    let token = grant(&h1, "p viewer");
+    h1.apply(&site.service("db", "survive: [host]"));
+    until("the metric names it", || {
+        let metrics = Web::of(&h1).send(&token, "GET /metrics", "", "").1;
+        metrics.contains("drover_service_would_not_survive{service=\"db\"} 1")
+            && metrics.contains("drover_prove_sound 0")
+    });
+}

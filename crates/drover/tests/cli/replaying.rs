@@ -1,0 +1,48 @@
+//! `replay`, on the report of a real failover.
+
+use crate::harness::*;
+
+const SECRET: &str = "correct-horse-battery";
+
+#[test]
+fn a_failover_replays_from_a_report_that_has_no_secret() {
+    let site = Site::new();
+    let host = site.host("state");
+    site.write("db.yaml", &site.service("db", "placement: {hosts: [h1, h2]}"));
+    let run = host.spawn("run db.yaml --hosts 2");
+    run.until_it_prints("db is up on h1");
+    host.apply(&format!(
+        "{{kind: Secret, name: keys, data: {{password: {SECRET}}}}}\n---
+kind: Service
+name: app
+resources:
+  - name: main
+    process: {{command: [sleep, 1d], env: {{KEY: {{secret: keys/password}}, PASSWORD: {SECRET}}}}}"
+    ));
+    host.ok("host fence h1 --yes");
+    until("db has failed over", || host.hosts_of("db") == ["h2"]);
+    host.ok("report report.tar");
+
+    let elsewhere = site.host("none");
+    let said = elsewhere.ok("replay report.tar --service db --scenario incident.yaml");
+    tells(&said, &["h1 is off", "db is starting on h2", "came out as they did then"]);
+    tells(&site.read("incident.yaml"), &["script:", "name: db"]);
+
+    let mut archive = tar::Archive::new(std::fs::File::open(site.path("report.tar")).unwrap());
+    let mut entries = archive.entries().unwrap().map(Result::unwrap);
+    let recording = entries.find(|entry| entry.path().unwrap().ends_with("recording.jsonl"));
+    let recording = std::io::read_to_string(recording.unwrap()).unwrap();
+    assert!(recording.contains("PASSWORD") && !recording.contains(SECRET));
+
+    // A replay decides anew, so it notices when it is told something else.
+    let granted = r#""result":{"Ok""#;
+    assert!(recording.contains(granted));
+    let without_answers: String =
+        recording.replace(r#""host":"h1","result":{"Ok""#, r#""host":"h2","result":{"Ok""#);
+    site.write("forged.jsonl", &without_answers);
+    tells(&elsewhere.exits(1, "replay forged.jsonl"), &["comes out otherwise"]);
+
+    site.write("cut.jsonl", &recording[..recording.len() - 100]);
+    tells(&elsewhere.exits(2, "replay cut.jsonl"), &["cut.jsonl", "is damaged"]);
+    tells(&elsewhere.exits(2, "replay db.yaml"), &["no recording"]);
+}

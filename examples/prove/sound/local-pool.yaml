@@ -1,0 +1,10 @@
+# Both hosts see the pool.
+- {kind: Host, name: h1, fence: [{watchdog: {device: /dev/watchdog}}]}
+- {kind: Host, name: h2, fence: [{watchdog: {device: /dev/watchdog}}]}
+- {kind: Pool, name: store, folder: /mnt/store, shared: true}
+- {kind: Volume, name: data, pool: store}
+- kind: Service
+  name: db
+  resources:
+    - {name: data, volume: {name: data, mount: /srv/db}}
+    - {name: server, process: {command: [/usr/local/bin/db]}}

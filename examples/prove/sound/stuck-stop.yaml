@@ -1,0 +1,12 @@
+# A stop that fails has the host fenced.
+- kind: Host
+  name: h1
+  fence: [{agent: fence_apc, params: {ip: 192.0.2.21, plug: 1}}]
+- kind: Host
+  name: h2
+  fence: [{agent: fence_apc, params: {ip: 192.0.2.21, plug: 2}}]
+- kind: Service
+  name: db
+  survive: [host, stop]
+  stop_failure: fence
+  resources: [{name: server, process: {command: [/usr/local/bin/db]}}]
