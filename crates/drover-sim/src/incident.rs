@@ -6,11 +6,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use drover_core::protocol::Moment;
 use drover_core::recording::Stretch;
 use drover_core::{Input, Up};
 use drover_model::{Action, Boot, HostName, Span, Specs};
 
-use crate::{Conduct, Fault, Scenario, Step};
+use crate::{Conduct, Fault, Scenario, Step, Target};
 
 /// The time in which the scenario's cluster comes up, before the recorded time begins.
 const LEAD_IN: Duration = Duration::from_secs(10);
@@ -20,13 +21,35 @@ fn span(time: Duration) -> Span {
     Span::millis(time.as_millis() as u64)
 }
 
-/// `None` if the host had no copy of the cluster's state yet.
+/// It begins with the cluster as it was at the first fault, or else at the last command. `None` if
+/// the stretch has neither.
 pub fn scenario_of(stretch: &Stretch) -> Option<Scenario> {
-    let (hosts, specs) = stretch.cluster()?;
-    let fail_after = specs.iter().cloned().collect::<Specs>().cluster.fail_after();
     let first = stretch.inputs().next()?.0;
-    let at = |time: Duration, fault| Step::new(span(LEAD_IN + time), fault);
+    let (_, specs) = stretch.cluster(Moment::NEVER)?;
+    let fail_after = specs.into_iter().collect::<Specs>().cluster.fail_after();
+    let (mut script, end) = steps_in(stretch, first, fail_after);
+    let fault = script.iter().find(|step| !matches!(step.fault, Fault::Command(_)));
+    let began = fault.or(script.last())?.at.0;
+    let (hosts, specs) = stretch.cluster(first + began.saturating_sub(Duration::from_millis(1)))?;
+    let is_known = |step: &Step| match &step.host {
+        Some(Target::Named(host)) => hosts.contains_key(host),
+        _ => true,
+    };
+    script.retain(|step| step.at.0 >= began && is_known(step));
+    script.iter_mut().for_each(|step| step.at = span(LEAD_IN + step.at.0 - began));
+    Some(Scenario {
+        about: format!("What {} recorded from {} on.", stretch.host, stretch.began()),
+        script,
+        until: span(LEAD_IN + end - began + LEAD_OUT),
+        ..Scenario::of(hosts, specs)
+    })
+}
+
+/// The faults and the commands, timed from `first`, and the time of the last input.
+fn steps_in(stretch: &Stretch, first: Moment, fail_after: Duration) -> (Vec<Step>, Duration) {
+    let at = |time: Duration, fault| Step::new(span(time), fault);
     let mut script = Vec::new();
+    let (hosts, _) = stretch.cluster(first).unwrap_or_default();
     let mut heard: BTreeMap<&HostName, (Duration, Option<&Boot>)> =
         hosts.keys().map(|host| (host, Default::default())).collect();
     let mut faults = BTreeMap::new();
@@ -98,11 +121,5 @@ pub fn scenario_of(stretch: &Stretch) -> Option<Scenario> {
     script.extend(silent.map(|(host, (last, _))| at(last, Fault::Destroy).on(host)));
     script.extend(store_down.map(|since| at(since, Fault::StoreDown)));
     script.sort_by_key(|step| step.at);
-    let about = format!("What {} recorded from {} on.", stretch.host, stretch.began());
-    Some(Scenario {
-        about,
-        script,
-        until: span(LEAD_IN + end + LEAD_OUT),
-        ..Scenario::of(hosts.clone(), specs)
-    })
+    (script, end)
 }

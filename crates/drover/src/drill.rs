@@ -133,7 +133,7 @@ async fn predict(
     let fence = Operation::Fence { host: host.clone(), confirm: false };
     let dry_run = How { dry_run: true, ..How::default() };
     change::submit(session, fence, &dry_run).await.map_err(|error| {
-        error.help("a drill needs a fence device that can cut the host's power")
+        error.help("nothing was switched off; a drill needs a host that can be spared, and a device that cuts its power")
     })?;
     if let Some(absent) =
         status.hosts.iter().find(|other| other.state != HostState::Up && other.cordon.is_none())

@@ -63,11 +63,11 @@ pub fn run(out: Out, asked: args::Replay) -> Result<(), Failure> {
         let has_fault = |scenario: &drover_sim::Scenario| {
             scenario.script.iter().any(|step| !matches!(step.fault, drover_sim::Fault::Command(_)))
         };
-        let found = scenarios
-            .into_iter()
-            .find(|(_, scenario)| asked.stretch.is_some() || has_fault(scenario));
-        let (number, scenario) = found.ok_or_else(|| {
-            ErrorKind::BadInput.because("no stretch has a fault").help("choose one with --stretch")
+        let scenarios: Vec<_> = scenarios.collect();
+        let found = scenarios.iter().find(|(_, scenario)| has_fault(scenario));
+        let (number, scenario) = found.or(scenarios.first()).ok_or_else(|| {
+            ErrorKind::BadInput
+                .because("no fault and no command was recorded, so there is no scenario")
         })?;
         files::write_new(path, &scenario.to_yaml())?;
         out.note(format_args!("Wrote stretch {number} to {}.", path.display()));

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use drover_lab::{
     Cluster, Conduct, FOLDER, Host, Lab, Link, Outages, Postgres, PowerStrip, Side, Status, stays,
+    wait_until,
 };
 use serde_json::Value;
 
@@ -111,7 +112,15 @@ fn practise(cluster: &Cluster) {
     holder.power_off();
     cluster.wait_for_takeover("web", holder);
     holder.power_on();
-    cluster.settle("web");
+    settle(cluster);
+}
+
+/// Waits until the store can spare a host again, too.
+fn settle(cluster: &Cluster) {
+    wait_until("the leader can be spared", || {
+        let (leader, _) = cluster.settle("web");
+        leader.try_run(&format!("drover host fence {} --dry-run", leader.name)).succeeded()
+    });
 }
 
 /// The hosts whose kernel has the address.
@@ -180,8 +189,8 @@ lab_test!(twenty_faults_end_as_predicted, 3, |lab| {
             host.try_run("kill -CONT $(</var/lib/drover/daemon.pid); rm -f /run/broken");
             host.power_on();
         }
-        cluster.settle("web");
-        holder.run(&format!("drover clear web; drover host uncordon {}", holder.name));
+        settle(&cluster);
+        holder.run(&format!("drover clear web; drover host undrain {}", holder.name));
     }
     assert!(misses.is_empty(), "{}", misses.join("\n"));
 });

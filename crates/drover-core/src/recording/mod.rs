@@ -22,6 +22,8 @@ struct Header {
     /// The version of Drover that made it. Another may decide otherwise.
     drover_recording: String,
     host: HostName,
+    /// Of each further line, since a controller trusts its inputs.
+    digests: Vec<String>,
 }
 
 /// Any other line.
@@ -37,6 +39,10 @@ enum Entry {
     Input(Moment, Timestamp, Box<Input>),
     /// With the fingerprint of the transaction that the turn sent, if it sent one.
     Turn(Moment, Timestamp, Option<u64>),
+}
+
+fn digest_of(line: &str) -> String {
+    format!("{:016x}", digest(line.trim().as_bytes()))
 }
 
 /// A digest of what a transaction decides. It leaves out free text, where secrets are hidden.

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use drover_model::{Error, ErrorKind, HostName, Operation};
 
-use super::{Entry, Header, Line, fingerprint, redact};
+use super::{Entry, Header, Line, digest_of, fingerprint, redact};
 use crate::control::{Checkpoint, Control};
 use crate::effect::{Effect, Input};
 use crate::protocol::{Down, Moment, Record, Turn};
@@ -163,8 +163,10 @@ impl Recorded {
             return Err(ErrorKind::Refused.because("the cluster is too large for a recording"));
         }
         let drover_recording = env!("CARGO_PKG_VERSION").to_owned();
+        let digests = lines.iter().rev().map(|line| digest_of(line)).collect();
         lines.push(
-            serde_json::json!(Header { drover_recording, host: host.clone() }).to_string() + "\n",
+            serde_json::json!(Header { drover_recording, host: host.clone(), digests }).to_string()
+                + "\n",
         );
         Ok(lines.into_iter().rev().collect())
     }

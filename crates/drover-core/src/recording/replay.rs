@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Entry, Header, Line, fingerprint};
+use super::{Entry, Header, Line, digest_of, fingerprint};
 use crate::control::Control;
 use crate::effect::{Effect, Input};
 use crate::protocol::{Moment, Record, Transaction, Turn, Up};
@@ -60,18 +60,21 @@ impl Stretch {
                 .because("it is no recording")
                 .help("`drover report` makes a file that has them")
         })?;
-        let Header { drover_recording: version, host } = header;
-        let read = |(line, number)| {
-            let line = serde_json::from_str(line).map_err(|error| {
+        let Header { drover_recording: version, host, digests } = header;
+        let read = |(digest, number): (&String, usize)| {
+            let line = lines.next().filter(|line| digest_of(line) == *digest).ok_or_else(|| {
                 ErrorKind::BadInput
-                    .because(format!("line {number} is damaged at byte {}", error.column()))
-                    .help(format!(
-                        "replay it with Drover {version}, which made it, or make the report again"
-                    ))
+                    .because(format!("line {number} is damaged or missing"))
+                    .help("use the file as `drover report` has made it")
+            })?;
+            let line = serde_json::from_str(line).map_err(|_| {
+                ErrorKind::BadInput
+                    .because(format!("line {number} is not what this version of Drover records"))
+                    .help(format!("replay it with Drover {version}, which made it"))
             })?;
             Ok(Self { host: host.clone(), version: version.clone(), line })
         };
-        lines.zip(2..).map(read).collect()
+        digests.iter().zip(2..).map(read).collect()
     }
 
     fn times(&self) -> impl DoubleEndedIterator<Item = (Moment, Timestamp)> {
@@ -91,10 +94,25 @@ impl Stretch {
         })
     }
 
-    /// The hosts and the specs as they were at first. Each service says where it ran.
-    pub fn cluster(&self) -> Option<(BTreeMap<HostName, Role>, Vec<Spec>)> {
-        let control = self.line.checkpoint.clone().resume();
-        let cluster = control.inspect(self.times().next()?.0)?;
+    /// The hosts and the specs as they were at that moment. Each service says where it ran.
+    pub fn cluster(&self, moment: Moment) -> Option<(BTreeMap<HostName, Role>, Vec<Spec>)> {
+        let mut control = self.line.checkpoint.clone().resume();
+        let mut last = self.times().next()?.0;
+        for (entry, (now, wall)) in self.line.entries.iter().zip(self.times()) {
+            if now > moment {
+                break;
+            }
+            last = now;
+            let mut turn = Turn::new(now, wall);
+            match entry {
+                Entry::Input(.., input) => control.take(&mut turn, (**input).clone()),
+                Entry::Turn(..) => {
+                    control.advance(&mut turn);
+                    perform(turn.effects);
+                }
+            }
+        }
+        let cluster = control.inspect(last)?;
         let hosts =
             cluster.snapshot.state.hosts().map(|(name, member)| (name.clone(), member.role));
         Some((hosts.collect(), cluster.export()))

@@ -4,7 +4,7 @@
 //! back, and cannot take the daemon down with it.
 
 use std::process::Stdio;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use drover_model::Error;
 use drover_sim::{Inquiry, Subject, Verdict};
@@ -15,12 +15,15 @@ use crate::errors::OrCannot;
 
 /// The `argv[0]` under which this program is that process.
 pub const PROVER_PROGRAM: &str = "drover-prove";
+/// The simulator looks at its time limit only between cases.
+const OVERTIME: Duration = Duration::from_secs(120);
 const LOWEST_PRIORITY: i32 = 19;
 /// Each thread has its own copies of the cluster.
 const MOST_THREADS: usize = 4;
 
 /// Dropping the future kills the process.
 pub async fn run(subject: Subject, inquiry: Inquiry) -> Result<Verdict, Error> {
+    let allowed = inquiry.time_limit.0.saturating_mul(2).saturating_add(inquiry.random.0);
     let ask = async {
         let question =
             tokio::task::spawn_blocking(move || serde_json::to_vec(&(subject, inquiry))).await??;
@@ -39,7 +42,10 @@ pub async fn run(subject: Subject, inquiry: Inquiry) -> Result<Verdict, Error> {
         }
         Ok(serde_json::from_slice::<Result<Verdict, Error>>(&answer.stdout)?)
     };
-    ask.await.or_cannot("run the simulator")?
+    let in_time = tokio::time::timeout(allowed.saturating_add(OVERTIME), ask).await;
+    in_time
+        .unwrap_or_else(|_| Err(std::io::ErrorKind::TimedOut.into()))
+        .or_cannot("run the simulator")?
 }
 
 /// The body of the `drover-prove` process.

@@ -192,8 +192,12 @@ impl Rehearsal {
         let mut last_work = began;
         while self.sim.now - began < HORIZON && !self.sim.finished {
             let entries = self.sim.report.timeline.len();
+            let before = self.sim.now;
             self.sim.run_for(step);
-            if self.sim.report.timeline.len() > entries || self.is_busy() {
+            if self.sim.now == before {
+                // The last host is off, so nothing is left to happen.
+                return;
+            } else if self.sim.report.timeline.len() > entries || self.is_busy() {
                 last_work = self.sim.now;
             } else if self.sim.now - last_work >= self.patience() {
                 return;

@@ -111,7 +111,12 @@ fn a_plan_tells_what_would_no_longer_survive_and_a_drill_refuses_it() {
     site.write("same.yaml", &site.service("db", "priority: 5\nplacement: {hosts: [h1]}"));
     assert!(!host.ok("plan -f same.yaml").contains("survive"));
 
-    let cluster = host.ok("get cluster");
+    let cluster = host
+        .ok("export")
+        .split("---\n")
+        .find(|spec| spec.contains("kind: Cluster"))
+        .unwrap()
+        .to_owned();
     host.apply(&format!("{cluster}maintenance_windows: [{{cron: '* * * * *', duration: 1h}}]"));
     tells(&host.exits(3, "drill h1 --yes"), &["expects db not to survive", "nothing was switched"]);
     assert_eq!(site.journal(), ["start db@h1"]);

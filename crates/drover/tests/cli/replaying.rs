@@ -35,11 +35,13 @@ resources:
     assert!(recording.contains("PASSWORD") && !recording.contains(SECRET));
 
     // A replay decides anew, so it notices when it is told something else.
-    let granted = r#""result":{"Ok""#;
-    assert!(recording.contains(granted));
-    let without_answers: String =
-        recording.replace(r#""host":"h1","result":{"Ok""#, r#""host":"h2","result":{"Ok""#);
-    site.write("forged.jsonl", &without_answers);
+    let line = recording.lines().find(|line| line.contains("Switched")).unwrap();
+    let forged = line.replace(r#""host":"h1","result":{"Ok""#, r#""host":"h2","result":{"Ok""#);
+    let digest = |line: &str| format!("{:016x}", drover_model::digest(line.as_bytes()));
+    site.write(
+        "forged.jsonl",
+        &recording.replace(line, &forged).replace(&digest(line), &digest(&forged)),
+    );
     tells(&elsewhere.exits(1, "replay forged.jsonl"), &["comes out otherwise"]);
 
     site.write("cut.jsonl", &recording[..recording.len() - 100]);
