@@ -87,6 +87,10 @@ pub fn drive(sim: &mut Simulation, host: Id, mut task: Task, by_guard: bool) {
     let takes = match conduct {
         Some(Conduct::Hang) => limit,
         Some(Conduct::Late) => sim.up_to(limit),
+        // The measured times are those of starts that have worked.
+        Some(Conduct::Fail) if sim.is_rehearsal() && task.action == Action::Start => {
+            sim.millis(100)
+        }
         _ if let Some(time) =
             sim.times.as_ref().and_then(|times| times.of(&sim.oracle.specs, &task)) =>
         {

@@ -30,7 +30,9 @@ pub fn scenario_of(stretch: &Stretch) -> Option<Scenario> {
     let (mut script, end) = steps_in(stretch, first, fail_after);
     let fault = script.iter().find(|step| !matches!(step.fault, Fault::Command(_)));
     let began = fault.or(script.last())?.at.0;
-    let (hosts, specs) = stretch.cluster(first + began.saturating_sub(Duration::from_millis(1)))?;
+    let (hosts, mut specs) =
+        stretch.cluster(first + began.saturating_sub(Duration::from_millis(1)))?;
+    crate::secrets::add_missing(&mut specs);
     let is_known = |step: &Step| match &step.host {
         Some(Target::Named(host)) => hosts.contains_key(host),
         _ => true,

@@ -24,6 +24,7 @@ mod prove;
 mod rehearsal;
 mod report;
 mod scenario;
+mod secrets;
 mod shrink;
 mod simulation;
 mod store;

@@ -106,10 +106,11 @@ fn text(number: usize, replay: &Replay, only: Option<&ServiceName>) -> String {
     let is_shown = |services: &[ServiceName]| {
         only.is_none_or(|only| services.is_empty() || services.contains(only))
     };
-    let decision = |Decision { time, after, because, events, .. }: &Decision| {
+    let decision = |Decision { time, after, because, events, failed, .. }: &Decision| {
         let events = events.iter().filter(|event| is_shown(&event.services));
+        let fate = if *failed { " (but the write failed)" } else { "" };
         let events: String =
-            events.map(|event| format!("  {}\n", printable(&event.text))).collect();
+            events.map(|event| format!("  {}{fate}\n", printable(&event.text))).collect();
         let because =
             because.iter().filter(|standing| is_shown(std::slice::from_ref(&standing.service)));
         let because = because.map(|standing| {

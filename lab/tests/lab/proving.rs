@@ -16,7 +16,7 @@ const SECRETS: [&str; 2] = ["swordfish-of-the-pdu", "swordfish-of-the-app"];
 enum Fault {
     PowerCut,
     PowerCutElsewhere,
-    Isolation,
+    PulledCables,
     OneLink,
     HungLeader,
     /// It crashes, and cannot start on that host again.
@@ -35,7 +35,7 @@ impl Fault {
         let faults = match self {
             PowerCut => format!("host={holder}"),
             PowerCutElsewhere => format!("host={other}"),
-            Isolation => format!("link={holder}"),
+            PulledCables => format!("link={holder}"),
             OneLink => format!("link={holder},{other}"),
             HungLeader => "leader".into(),
             Breakage => "service=web".into(),
@@ -52,7 +52,7 @@ impl Fault {
         match self {
             PowerCut => holder.power_off(),
             PowerCutElsewhere => other.power_off(),
-            Isolation => lab.isolate(holder, &Link::BOTH),
+            PulledCables => drop(holder.run("ip link set eth0 down; ip link set eth1 down")),
             OneLink => {
                 lab.cut(&[holder], &[other], &Link::BOTH);
                 lab.cut(&[other], &[holder], &Link::BOTH);
@@ -137,7 +137,7 @@ lab_test!(twenty_faults_end_as_predicted, 3, |lab| {
     let faults = [
         PowerCut,
         PowerCutElsewhere,
-        Isolation,
+        PulledCables,
         OneLink,
         HungLeader,
         Breakage,
@@ -164,7 +164,7 @@ lab_test!(twenty_faults_end_as_predicted, 3, |lab| {
             stays("it stays down", QUIET, || serving(lab).is_empty());
             None
         } else {
-            // An isolated host serves until it is fenced.
+            // A fault that takes nothing down at once may still do so.
             std::thread::sleep(lab.fail_after() * 4);
             Some(client.take().into_iter().sum::<Duration>().as_secs_f64())
         };
@@ -225,7 +225,7 @@ lab_test!(the_loss_of_a_leader_replays_and_shows_no_secret, 3, |lab| {
         assert!(said.contains(words), "{said}");
     }
     let scenario = std::fs::read_to_string(format!("{FOLDER}/incident.yaml")).unwrap();
-    assert!(scenario.contains("power_off") && scenario.contains(&victim.name), "{scenario}");
+    assert!(scenario.contains("destroy") && scenario.contains(&victim.name), "{scenario}");
 
     let recordings = drover_lab::run(&format!("tar -xOf {report} --wildcards '*/recording.jsonl'"));
     assert!(recordings.contains("keys/pdu"));

@@ -43,6 +43,8 @@ pub struct Decision {
     pub events: Vec<Event>,
     /// The keys that it wrote.
     pub keys: Vec<String>,
+    /// The store refused it or gave no answer, as when another host was elected first.
+    pub failed: bool,
 }
 
 #[derive(Clone, PartialEq, Serialize, JsonSchema)]
@@ -130,6 +132,11 @@ impl Stretch {
         for entry in &self.line.entries {
             match entry {
                 Entry::Input(now, wall, input) => {
+                    if let (Input::Committed(Err(_)), Some(last)) =
+                        (&**input, replay.decisions.last_mut())
+                    {
+                        last.failed = true;
+                    }
                     news = news_in(input).or(news);
                     control.take(&mut Turn::new(*now, *wall), (**input).clone());
                 }
@@ -213,5 +220,5 @@ fn describe(
         state: status.state,
         reason: status.reason,
     });
-    Decision { time, after, because: because.collect(), events, keys }
+    Decision { time, after, because: because.collect(), events, keys, failed: false }
 }

@@ -34,6 +34,7 @@ impl Subject {
 
     pub fn of_files(mut specs: Vec<Spec>) -> Result<Self, Error> {
         HostNames::from_iter([]).respell_specs(&mut specs)?;
+        crate::secrets::add_missing(&mut specs);
         let all: Specs = specs.iter().cloned().collect();
         let validation_errors = all.validation_errors();
         if !validation_errors.is_empty() {

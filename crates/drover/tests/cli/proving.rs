@@ -79,6 +79,11 @@ fn a_verdict_says_what_it_covered_and_assumed() {
         json!([false, false, []])
     );
 
+    let with_secret =
+        example("sound/bmc-alone").replace("plug:", "password: {secret: pdu/key}, plug:");
+    site.write("export.yaml", &with_secret);
+    host.ok(&format!("prove -f export.yaml {QUICKLY}"));
+
     site.write("typo.yaml", &example("witness-rack").replace("[rack]", "[rakc]"));
     tells(&host.exits(2, "prove -f typo.yaml"), &["did you mean `rack`?"]);
     tells(&host.exits(2, "prove -f sound.yaml --mends sound.yaml"), &["exists"]);

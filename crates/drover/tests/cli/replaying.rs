@@ -26,7 +26,10 @@ resources:
     let elsewhere = site.host("none");
     let said = elsewhere.ok("replay report.tar --service db --scenario incident.yaml");
     tells(&said, &["h1 is off", "db is starting on h2", "came out as they did then"]);
-    tells(&site.read("incident.yaml"), &["script:", "name: db"]);
+    tells(
+        &site.read("incident.yaml"),
+        &[r#""name":"db""#, "made-up", r#"{"fence":{"confirm":false,"host":"h1"}}"#],
+    );
 
     let mut archive = tar::Archive::new(std::fs::File::open(site.path("report.tar")).unwrap());
     let mut entries = archive.entries().unwrap().map(Result::unwrap);
