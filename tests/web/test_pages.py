@@ -46,7 +46,9 @@ def test_every_page_is_accessible_and_keeps_text_as_text(cluster, tab):
 
 
 def test_a_cell_of_the_grid_opens_its_story(cluster, tab):
-    cluster.apply(service("pinned", resources=[process("sleep", "9999")], placement={"hosts": ["h1"]}))
+    cluster.apply(
+        service("pinned", resources=[process("sleep", "9999")], placement={"hosts": ["h1"]})
+    )
     tab.go("prove")
     expect(tab.main).to_contain_text("add the other hosts")
     row = tab.main.get_by_role("row").filter(has_text="pinned")

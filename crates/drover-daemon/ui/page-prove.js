@@ -83,8 +83,18 @@ function grid(result, search = "") {
 async function story(result, service, fault) {
   const finding = findingOf(result, service, fault);
   const faults = result.grid.find((row) => row.service === service)?.cells[fault]?.faults;
-  const mends = (finding?.mends ?? []).map((index) => prose(`Mend: ${result.mends[index].summary}`));
-  const heading = finding && verdict(`If ${finding.when}`, "bad", `${service} does not survive`, el("p", prose(finding.cause)), list(mends));
+  const mends = (finding?.mends ?? []).map((index) =>
+    prose(`Mend: ${result.mends[index].summary}`),
+  );
+  const heading =
+    finding &&
+    verdict(
+      `If ${finding.when}`,
+      "bad",
+      `${service} does not survive`,
+      el("p", prose(finding.cause)),
+      list(mends),
+    );
   if (finding?.story.length) return [heading, card("Story", timelineTable(finding.story))];
   if (!faults) return card("", `No fault of this kind takes ${service} down.`);
   const { timeline } = await post("what-if", { faults });
@@ -104,7 +114,14 @@ export const provePage = {
       const back = el("a", { href: href("prove") }, "Back to the grid");
       return { actions: back, body: await story(result, service, fault) };
     }
-    const assumptions = result.assumptions.length > 0 && card("It assumes", list(result.assumptions.map(prose)));
-    return { body: [summary(result), card("The longest downtime, by kind of fault", grid(result, search)), assumptions] };
+    const assumptions =
+      result.assumptions.length > 0 && card("It assumes", list(result.assumptions.map(prose)));
+    return {
+      body: [
+        summary(result),
+        card("The longest downtime, by kind of fault", grid(result, search)),
+        assumptions,
+      ],
+    };
   },
 };
