@@ -103,15 +103,16 @@ pub fn switch(
         );
     }
     let limit = task.devices.iter().map(FenceDevice::timeout).max().unwrap_or_default();
-    let conduct = conduct_of(sim, target, &task.devices);
+    let usual = sim.times.as_ref().map(|times| times.of_fence(&task.host, &task.devices).0);
+    let too_slow = usual.filter(|usual| *usual > limit).map(|_| Conduct::Hang);
+    let conduct = conduct_of(sim, target, &task.devices).or(too_slow);
     let is_half_done = task.power == Power::Off && faults::has(sim, target, &Fault::FenceHalfDone);
     let takes = match conduct {
         Some(Conduct::Hang) => {
             task.devices.iter().map(FenceDevice::time_to_fail).max().unwrap_or_default()
         }
         Some(Conduct::Late) => limit / 2 + sim.up_to(limit / 2),
-        _ if let Some(times) = &sim.times => times.of_fence(&task.host, &task.devices).0,
-        _ => sim.millis(200),
+        _ => usual.unwrap_or_else(|| sim.millis(200)),
     };
     let boot = sim.machines[target].boot;
     let executor_boot = sim.machines[executor].boot;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use drover_core::{Input, Ticket};
 use drover_model::{Error, ErrorKind, JobOptions, Operation, Receipt, Steering, Submission};
 
+use crate::databases::can_talk;
 use crate::oracle::{Excuse, jobs, liveness, overlap, writes};
 use crate::simulation::Simulation;
 use crate::{faults, machine, mirrors};
@@ -85,6 +86,16 @@ fn submit(sim: &mut Simulation, key: String, tries: u32) {
     else {
         return retry(sim, key, tries);
     };
+    // The random tests gain from a report that arrives against all odds, but a prediction does not.
+    if let Operation::Copies(report) = &sim.operator.sent[&key]
+        && sim.is_rehearsal()
+        && sim
+            .ids
+            .get(&report.host)
+            .is_some_and(|&host| host != leader && !can_talk(sim, host, leader))
+    {
+        return;
+    }
     let ticket = sim.next_serial();
     let operation = sim.operator.sent[&key].clone();
     sim.operator.waiting.insert(ticket, (key.clone(), tries, leader));

@@ -81,11 +81,15 @@ pub fn cut(
     devices: &[FenceDevice],
     launched: Epoch,
 ) -> Result<(), Failure> {
+    let no_key = || Failure::new("the fence agent has no key of its own");
+    if sim.is_rehearsal() && is_reservation(devices) && !sim.paths.0.contains_key(&executor) {
+        return Err(no_key());
+    }
     // For a path that was never opened there may be no reservation, so its "off" excuses nothing.
     let Some(was_open) = path_of(sim, target) else { return Ok(()) };
     if was_open && is_reservation(devices) {
         if !sim.paths.0.contains_key(&executor) {
-            return Err(Failure::new("the fence agent has no key of its own"));
+            return Err(no_key());
         } else if sim.machines[executor.0].boot == executor.1 {
             open(sim, executor.0);
         }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 pub const ASSUMED_ACTION: Span = Span::seconds(1);
 pub const ASSUMED_FENCE: Span = Span::seconds(2);
 /// `sbd`'s own default for `msgwait`.
-const ASSUMED_POISON_PILL: Span = Span::seconds(10);
+pub const ASSUMED_POISON_PILL: Span = Span::seconds(10);
 /// Each time is the median of this many, as a first start also provisions.
 const SAMPLES: usize = 5;
 

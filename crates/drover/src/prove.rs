@@ -142,7 +142,10 @@ fn coverage(verdict: &Verdict) -> String {
         of(|kind| kind.fault.contains(','), "loss after a failover", "losses after a failover"),
         of(|kind| kind.fault.contains('+'), "pair", "pairs"),
     ];
-    let mut text = format!("Covered {}.", listed(parts.into_iter().flatten()));
+    let mut text = match listed(parts.into_iter().flatten()) {
+        parts if parts.is_empty() => "No such fault can happen here.".to_owned(),
+        parts => format!("Covered {parts}."),
+    };
     if verdict.histories > 0 {
         let histories = counted(verdict.histories as usize, "random history", "random histories");
         text += &format!(" Sampled {histories} from seed {}.", verdict.seed);

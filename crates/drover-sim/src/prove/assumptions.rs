@@ -1,11 +1,11 @@
 //! Says what a verdict rests on that neither the specs nor the cluster's events could tell.
 
-use drover_model::{FenceMethod, ServiceName, Topology};
+use drover_model::{FenceKind, FenceMethod, ServiceName, Topology};
 
 use crate::Subject;
 use crate::rehearsal::{Domain, OUTSIDE_CONTROLLER, Rehearsal, device_name, needs_provisioning};
 use crate::report::some_of;
-use crate::times::{ASSUMED_ACTION, ASSUMED_FENCE};
+use crate::times::{ASSUMED_ACTION, ASSUMED_FENCE, ASSUMED_POISON_PILL};
 
 pub fn of(base: &Rehearsal, subject: &Subject) -> Vec<String> {
     let times = &subject.times;
@@ -48,6 +48,13 @@ pub fn of(base: &Rehearsal, subject: &Subject) -> Vec<String> {
     add(
         &format!("a fence takes {fence}"),
         distinct(&mut unmeasured.map(|(host, _)| host.to_string())),
+    );
+    let pills = devices
+        .iter()
+        .filter(|(_, device)| times.fences.is_empty() && device.kind() == FenceKind::PoisonPill);
+    add(
+        &format!("sbd's `msgwait` is {ASSUMED_POISON_PILL}"),
+        distinct(&mut pills.map(|(host, _)| host.to_string())),
     );
     if Domain::all(specs).iter().any(|domain| !domain.is_host()) {
         let unplaced =

@@ -49,8 +49,13 @@ impl Listed {
         Self { supposition, ..self.clone() }
     }
 
-    fn is_of(&self, kind: &FaultKind) -> bool {
-        kind.includes(&self.kind) || (*kind == FaultKind::Fence && self.is_only_fencing)
+    /// The loss of a domain includes that of a host only if its level is among `of_hosts`.
+    fn is_of(&self, kind: &FaultKind, of_hosts: &BTreeSet<String>) -> bool {
+        match kind {
+            FaultKind::Domain(level) if !of_hosts.contains(level) => *kind == self.kind,
+            FaultKind::Fence if self.is_only_fencing => true,
+            _ => kind.includes(&self.kind),
+        }
     }
 }
 
@@ -63,13 +68,14 @@ impl Case {
         self.faults.iter().map(|fault| fault.supposition.clone()).collect()
     }
 
-    fn is_within(&self, required: &FaultKinds) -> bool {
+    fn is_within(&self, required: &FaultKinds, of_hosts: &BTreeSet<String>) -> bool {
+        let is_of = |fault: &Listed, kind| fault.is_of(kind, of_hosts);
         match (&self.faults[..], required.kinds()) {
             ([], _) => true,
-            ([one], kinds) => kinds.iter().any(|kind| one.is_of(kind)),
+            ([one], kinds) => kinds.iter().any(|kind| is_of(one, kind)),
             ([one, other], [first, second]) => {
-                (one.is_of(first) && other.is_of(second))
-                    || (one.is_of(second) && other.is_of(first))
+                (is_of(one, first) && is_of(other, second))
+                    || (is_of(one, second) && is_of(other, first))
             }
             _ => false,
         }
@@ -88,6 +94,7 @@ impl Case {
             rehearsal.settle();
             rehearsal.repair();
             rehearsal.settle();
+            rehearsal.let_replicas_be_checked();
             rehearsal.begin_anew();
         }
         rehearsal.suppose(&self.suppositions())?;
@@ -100,6 +107,7 @@ impl Case {
 pub struct Demands {
     by_service: BTreeMap<ServiceName, (Vec<FaultKinds>, Option<Duration>)>,
     all: BTreeSet<FaultKinds>,
+    levels_of_hosts: BTreeSet<String>,
 }
 
 impl Demands {
@@ -107,7 +115,11 @@ impl Demands {
         let specs = base.specs();
         let domains = Domain::all(specs);
         let levels: BTreeSet<_> = domains.iter().map(|domain| domain.level.as_str()).collect();
-        let mut demands = Self { by_service: BTreeMap::new(), all: BTreeSet::new() };
+        let of_hosts = specs.hosts.values().flat_map(|host| host.location.keys().cloned());
+        // The default comes from the Cluster, and stands for `host` where no host has that key.
+        let levels_of_hosts = of_hosts.chain(specs.cluster.placement.survive.clone()).collect();
+        let mut demands =
+            Self { by_service: BTreeMap::new(), all: BTreeSet::new(), levels_of_hosts };
         for spec in specs.own_services() {
             let required = specs.must_survive(spec);
             let mut kinds = spec.survive.iter().flatten().flat_map(FaultKinds::kinds);
@@ -132,11 +144,13 @@ impl Demands {
 
     /// Whether some service must survive the case.
     pub fn has(&self, case: &Case) -> bool {
-        self.all.iter().any(|required| case.is_within(required))
+        self.all.iter().any(|required| case.is_within(required, &self.levels_of_hosts))
     }
 
     pub fn binds(&self, service: &ServiceName, case: &Case) -> bool {
-        self.of_service(service).iter().any(|required| case.is_within(required))
+        self.of_service(service)
+            .iter()
+            .any(|required| case.is_within(required, &self.levels_of_hosts))
     }
 
     pub fn includes(&self, service: &ServiceName, kinds: &FaultKinds) -> bool {

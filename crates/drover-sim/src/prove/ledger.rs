@@ -95,6 +95,7 @@ impl Ledger {
             let downtime = impact.failure.is_none().then_some(impact.downtime);
             let rank = |downtime: Option<Duration>| downtime.unwrap_or(Duration::MAX);
             if case.earlier.is_empty()
+                && downtime != Some(Duration::ZERO)
                 && self.worst.get(&square).is_none_or(|(worst, _)| rank(*worst) < rank(downtime))
             {
                 self.worst.insert(square.clone(), (downtime, case.clone()));
@@ -123,5 +124,9 @@ pub fn miss_of(
         );
         Some((Cause::TooSlow, why))
     };
-    demands.binds(service, case).then(|| impact.failure.clone().or_else(too_slow))?
+    let refused =
+        || Some((Cause::Refused, format!("that is refused: {}", impact.refusal.as_ref()?)));
+    demands
+        .binds(service, case)
+        .then(|| impact.failure.clone().or_else(refused).or_else(too_slow))?
 }

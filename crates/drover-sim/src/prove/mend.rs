@@ -8,15 +8,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use drover_model::{Operation, ServiceName, Spec, SpecId};
 
 use super::cases::Case;
+use super::change::Change;
 use super::ledger::{Miss, Square};
-use super::remedies::{self, Change};
+use super::remedies;
+use super::situation::Situation;
 use super::trials::Budget;
 use super::{Mend, Survey};
 use crate::Subject;
 use crate::rehearsal::Rehearsal;
 
 /// Each round tries every remedy, since one may uncover the need for another.
-const ROUNDS: usize = 4;
+const ROUNDS: usize = 5;
 
 /// The cluster with some changes, and what it then misses.
 struct Attempt {
@@ -27,6 +29,10 @@ struct Attempt {
 impl Attempt {
     fn failing(&self) -> BTreeSet<&ServiceName> {
         self.misses.keys().map(|(service, _)| service).collect()
+    }
+
+    fn harms_none_of(&self, other: &Self) -> bool {
+        self.failing().is_subset(&other.failing())
     }
 
     /// Whether it misses less, or as much for another cause, and harms no service that was well.
@@ -48,7 +54,7 @@ impl Attempt {
                     || new.downtime.zip(old.downtime).is_some_and(|(new, old)| new < old * 9 / 10)
             })
         });
-        self.failing().is_subset(&other.failing())
+        self.harms_none_of(other)
             && (total(self) < total(other) || (direct(self) <= direct(other) && has_moved_on))
     }
 }
@@ -74,15 +80,16 @@ impl Workshop<'_> {
             .flat_map(|change| &change.deeds)
             .for_each(|deed| deed.apply_to(&mut subject));
         let mut specs = Vec::from_iter(merged(changes, &[]).into_values());
-        // An apply refuses to change a pool that is in use, since a person has to move the data.
-        specs
-            .extract_if(.., |spec| matches!(spec, Spec::Pool(_)))
-            .for_each(|pool| subject.put(&pool));
+        // Mended files start afresh. An apply refuses to change a pool in use, as its data must move.
+        let is_of_files = subject.is_of_files;
+        let direct = specs.extract_if(.., |spec| is_of_files || matches!(spec, Spec::Pool(_)));
+        direct.for_each(|spec| subject.put(&spec));
         let operations =
             self.asked.iter().cloned().chain((!specs.is_empty()).then(|| Operation::apply(specs)));
         let rehearsal = Rehearsal::new(&subject, &Vec::from_iter(operations));
-        let mut survey =
-            Survey::of(&rehearsal, self.budget).ok().filter(|_| rehearsal.refusals().is_empty())?;
+        let is_valid =
+            rehearsal.refusals().is_empty() && rehearsal.specs().validation_errors().is_empty();
+        let mut survey = Survey::of(&rehearsal, self.budget).ok().filter(|_| is_valid)?;
         survey.try_required();
         let is_complete = survey.ledger.has_covered_all();
         survey.try_cases(self.histories.iter().cloned());
@@ -121,27 +128,33 @@ pub fn find(
     let first = Attempt { rehearsal: survey.base.clone(), misses };
     let mut changes = Vec::<Change>::new();
     let mut best = None;
+    // Some changes help only together. So a round that has found nothing is followed by one that
+    // takes whatever does no harm, and what was needless is taken out again below.
+    let mut is_lenient = false;
     for _ in 0..ROUNDS {
         let count = changes.len();
         for remedy in remedies::ALL {
             let current: &Attempt = best.as_ref().unwrap_or(&first);
-            let situation = remedies::Situation {
+            let situation = Situation {
                 original: survey.base.specs(),
                 rehearsal: &current.rehearsal,
                 misses: &current.misses,
             };
             let better = remedy(&situation).into_iter().find_map(|change| {
                 let attempt = workshop.attempt(&Vec::from_iter(changes.iter().chain([&change])))?;
-                attempt.improves_on(current).then_some((change, attempt))
+                let is_taken =
+                    attempt.improves_on(current) || (is_lenient && attempt.harms_none_of(current));
+                is_taken.then_some((change, attempt))
             });
             if let Some((change, attempt)) = better {
                 changes.push(change);
                 best = Some(attempt);
             }
         }
-        if changes.len() == count {
+        if is_lenient {
             break;
         }
+        is_lenient = changes.len() == count;
     }
     let Some(best) = best else { return Vec::new() };
     let mended: BTreeSet<_> =

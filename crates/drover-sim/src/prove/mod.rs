@@ -5,10 +5,12 @@
 mod assumptions;
 mod batches;
 mod cases;
+mod change;
 mod histories;
 mod ledger;
 mod mend;
 mod remedies;
+mod situation;
 mod symmetry;
 mod trials;
 mod verdict;
@@ -113,7 +115,7 @@ pub fn prove(
         mends = mend(&survey, budget.for_another(inquiry.time_limit.0 / 4));
     }
 
-    let mut findings = verdict::findings(&base, &survey.ledger, &mends);
+    let mut findings = verdict::findings(&base, &survey.demands, &survey.ledger, &mends);
     if !changes.is_empty() && !findings.is_empty() {
         let before = Rehearsal::new(subject, &[]);
         let mut earlier = Survey::of(&before, budget)?;

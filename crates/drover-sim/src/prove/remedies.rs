@@ -2,114 +2,48 @@
 //!
 //! None is offered for being plausible: `mend` tries each in the simulator.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use drover_core::protocol::{Key, Record};
+use drover_core::protocol::Key;
 use drover_model::{
-    Cluster, FaultKind, FenceMethod, Group, GroupRule, Host, HostName, HostStanding, Orchestrate,
-    ReasonCode, Replicas, Role, Service, ServiceName, Span, Spec, Specs, StopFailure, Topology,
-    Watchdog,
+    Cluster, FenceKind, FenceMethod, Group, GroupRule, Host, HostName, HostStanding, Orchestrate,
+    ReasonCode, Replicas, Role, Service, Span, Spec, StopFailure, Topology, Watchdog,
 };
-use serde_json::{Value as Json, json};
 
-use super::cases::with_all_needed;
-use super::ledger::{Miss, Square};
-use crate::rehearsal::{Domain, OUTSIDE_CONTROLLER, Rehearsal, device_name, needs_provisioning};
+use super::change::{Change, Deed};
+use super::situation::{Situation, fresh};
+use crate::Cause;
+use crate::rehearsal::{Domain, device_name, needs_provisioning};
 use crate::report::some_of;
-use crate::{Cause, Subject, Supposition, genesis};
-
-pub struct Situation<'a> {
-    /// The specs before any mend.
-    pub original: &'a Specs,
-    pub rehearsal: &'a Rehearsal,
-    pub misses: &'a BTreeMap<Square, Miss>,
-}
-
-pub struct Change {
-    pub summary: String,
-    pub edits: Vec<Edit>,
-    pub deeds: Vec<Deed>,
-}
-
-/// A change to some keys of a spec. It still applies if an earlier change is left out.
-pub struct Edit {
-    pub original: Spec,
-    pub before: Spec,
-    after: Spec,
-}
-
-impl Edit {
-    pub fn apply_to(&self, spec: Spec) -> Spec {
-        let [before, after, mut changed] =
-            [&self.before, &self.after, &spec].map(|spec| json!(spec));
-        let keys = [&before, &after]
-            .into_iter()
-            .filter_map(Json::as_object)
-            .flat_map(|fields| fields.keys());
-        for key in keys.filter(|key| before[key] != after[key]) {
-            changed[key] = after[key].clone();
-        }
-        changed
-            .as_object_mut()
-            .into_iter()
-            .for_each(|fields| fields.retain(|_, value| !value.is_null()));
-        serde_json::from_value(changed).unwrap_or(spec)
-    }
-}
-
-/// What a command or a pair of hands does, and no spec can.
-pub enum Deed {
-    /// The host gets this role, and joins if it is new.
-    Role(HostName, Role),
-    Thaw,
-    Provision,
-    RepairDevices,
-}
-
-impl Deed {
-    pub fn apply_to(&self, subject: &mut Subject) {
-        match self {
-            Self::Role(host, role) if subject.members().all(|member| member.peer.name != *host) => {
-                let member = genesis::member(subject.members().count(), host, *role);
-                subject.records.push((Key::Member(host.clone()), Record::Member(member)));
-            }
-            Self::Thaw => subject.records.retain(|(key, _)| !matches!(key, Key::Freeze(_))),
-            Self::Provision => subject.is_provisioned = true,
-            _ => {}
-        }
-        for (_, record) in &mut subject.records {
-            match (self, record) {
-                (Self::Role(host, role), Record::Member(member)) if member.peer.name == *host => {
-                    member.role = *role
-                }
-                (Self::RepairDevices, Record::Member(member)) => member.device_faults.clear(),
-                _ => {}
-            }
-        }
-    }
-}
 
 /// Gives alternatives, of which the first that helps is taken.
 type Remedy = fn(&Situation<'_>) -> Vec<Change>;
 
-pub const ALL: [Remedy; 15] = [
+pub const ALL: [Remedy; 20] = [
     thaw,
     orchestrate,
     repair_devices,
     provision,
     spread_voters,
+    wait_for_devices,
+    share_reservations,
     move_devices,
     fence_on_failed_stop,
     share_storage,
     unpin,
+    move_mirror,
+    label_hosts,
     keep_apart,
     add_replica,
     give_up_on_devices_sooner,
+    ask_bmcs_last,
     detect_sooner,
     add_watchdogs,
     add_hosts,
 ];
 
+/// Of those that differ only in a host.
+const MOST_ALTERNATIVES: usize = 6;
 const WATCHDOG: &str = "{watchdog: {device: /dev/watchdog}}";
 const NO_ROOM: [ReasonCode; 9] = [
     ReasonCode::NoHost,
@@ -130,135 +64,14 @@ fn watchdog() -> FenceMethod {
 }
 
 fn lacks_room(cause: Cause) -> bool {
-    matches!(cause, Cause::DependencyDown | Cause::BelowMinimum | Cause::CannotCommit)
-        || matches!(cause, Cause::Status(code) if NO_ROOM.contains(&code) || code == ReasonCode::AwaitsScore)
+    matches!(
+        cause,
+        Cause::DependencyDown | Cause::BelowMinimum | Cause::CannotCommit | Cause::Refused
+    ) || matches!(cause, Cause::Status(code) if NO_ROOM.contains(&code) || code == ReasonCode::AwaitsScore)
 }
 
 fn lacks_proof(cause: Cause) -> bool {
     matches!(cause, Cause::Status(ReasonCode::NoProof | ReasonCode::Fencing | ReasonCode::Deposing))
-}
-
-/// A name like `stem` that is not taken.
-fn fresh(stem: &str, is_taken: impl Fn(&str) -> bool) -> String {
-    (1..).map(|number| format!("{stem}{number}")).find(|name| !is_taken(name)).unwrap_or_default()
-}
-
-impl Situation<'_> {
-    fn specs(&self) -> &Specs {
-        self.rehearsal.specs()
-    }
-
-    fn misses(&self, has: impl Fn(Cause) -> bool) -> impl Iterator<Item = (&ServiceName, &Miss)> {
-        self.misses
-            .iter()
-            .filter(move |(_, miss)| has(miss.cause))
-            .map(|((service, _), miss)| (service, miss))
-    }
-
-    fn has(&self, has: impl Fn(Cause) -> bool) -> bool {
-        self.misses(has).next().is_some()
-    }
-
-    /// The services that miss something for such a cause, and all that those need.
-    fn services(&self, has: impl Fn(Cause) -> bool) -> Vec<&Service> {
-        let found = with_all_needed(self.specs(), self.misses(has).map(|(service, _)| service));
-        found.into_values().collect()
-    }
-
-    /// The domains whose loss is missed for such a cause.
-    fn domains(&self, has: impl Fn(Cause) -> bool) -> BTreeSet<&Domain> {
-        let faults = self.misses(has).flat_map(|(_, miss)| &miss.case.faults);
-        faults
-            .filter_map(|fault| match &fault.supposition {
-                Supposition::Lose(domain) | Supposition::Crash(domain) => Some(domain),
-                _ => None,
-            })
-            .collect()
-    }
-
-    /// The levels above `host` that some service must be able to lose, the widest first.
-    fn levels(&self) -> Vec<String> {
-        let required = self.specs().own_services().flat_map(|spec| self.specs().must_survive(spec));
-        let kinds = required.flat_map(|kinds| kinds.kinds().to_vec());
-        let levels: BTreeSet<_> = kinds
-            .filter_map(|kind| if let FaultKind::Domain(level) = kind { Some(level) } else { None })
-            .collect();
-        let domains = Domain::all(self.specs());
-        let mut levels = Vec::from_iter(levels);
-        levels.sort_by_key(|level| domains.iter().filter(|domain| domain.level == *level).count());
-        levels
-    }
-
-    fn fresh_domain(&self, level: &str) -> String {
-        let domains = Domain::all(self.specs());
-        fresh(&format!("new-{level}-"), |name| domains.iter().any(|domain| domain.name == name))
-    }
-
-    /// The hosts that are up, each with its role.
-    fn hosts(&self) -> impl Iterator<Item = (Host, Role)> {
-        let machines = self
-            .rehearsal
-            .sim()
-            .machines
-            .iter()
-            .filter(|machine| machine.powered && machine.name().as_str() != OUTSIDE_CONTROLLER);
-        machines.map(|machine| {
-            let spec = self.specs().hosts.get(machine.name()).cloned();
-            (spec.unwrap_or_else(|| Host::named(machine.name().clone())), machine.member.role)
-        })
-    }
-
-    fn workers(&self) -> impl Iterator<Item = Host> {
-        self.hosts().filter(|(_, role)| *role != Role::Witness).map(|(host, _)| host)
-    }
-
-    /// The change that stores these specs, unless none differs. `summary` is given their names.
-    fn change(
-        &self,
-        specs: impl IntoIterator<Item = Spec>,
-        summary: impl Fn(&str) -> String,
-    ) -> Option<Change> {
-        let edit = |after: Spec| {
-            let before = self.specs().get(&after.id());
-            let original =
-                self.original.get(&after.id()).or(before.clone()).unwrap_or_else(|| after.clone());
-            (before.as_ref() != Some(&after)).then(|| Edit {
-                before: before.unwrap_or_else(|| after.clone()),
-                original,
-                after,
-            })
-        };
-        let edits: Vec<_> = specs.into_iter().filter_map(edit).collect();
-        let name = |edit: &Edit| json!(edit.after)["name"].as_str().unwrap_or_default().to_owned();
-        let names = some_of(&Vec::from_iter(edits.iter().map(name)));
-        (!edits.is_empty()).then(|| Change { summary: summary(&names), edits, deeds: Vec::new() })
-    }
-
-    fn edit_services(
-        &self,
-        has: impl Fn(Cause) -> bool,
-        edit: impl Fn(&mut Service),
-        summary: impl Fn(&str) -> String,
-    ) -> Vec<Change> {
-        let edited = self.services(has).into_iter().cloned().map(|mut spec| {
-            edit(&mut spec);
-            Spec::Service(spec)
-        });
-        self.change(edited, summary).into_iter().collect()
-    }
-
-    fn edit_hosts(
-        &self,
-        edit: impl Fn(&mut Host),
-        summary: impl Fn(&str) -> String,
-    ) -> Option<Change> {
-        let edited = self.workers().filter_map(|before| {
-            let mut after = before.clone();
-            edit(&mut after);
-            (after != before).then_some(Spec::Host(after))
-        });
-        self.change(edited, summary)
-    }
 }
 
 fn deed(summary: &str, deed: Deed, is_worth_trying: bool) -> Vec<Change> {
@@ -397,16 +210,19 @@ fn with_voters(now: &Situation<'_>, count: usize) -> Option<Change> {
 fn move_devices(now: &Situation<'_>) -> Vec<Change> {
     let hosts: Vec<_> = now.workers().collect();
     let has_hosts = |level: &String| hosts.iter().any(|host| host.location.contains_key(level));
-    // Where a host's power is switched has to be where the host is, but the network to it is free.
     let levels: BTreeSet<_> = now
         .domains(lacks_proof)
         .into_iter()
         .map(|domain| &domain.level)
-        .filter(|level| *level != "host" && !has_hosts(level))
+        .filter(|level| *level != "host")
         .collect();
     let in_level = |level: &String| {
         let domain = now.fresh_domain(level);
-        let is_moved = |device: &drover_model::FenceDevice| device.location.contains_key(level);
+        // A host's power has to be switched where the host is, but a disk or a network can be elsewhere.
+        let is_moved = |device: &drover_model::FenceDevice| {
+            device.location.contains_key(level)
+                && (device.kind() != FenceKind::Power || !has_hosts(level))
+        };
         let lasts = hosts.iter().flat_map(|host| {
             let last = host.fence.iter().rfind(|method| !method.devices().is_empty());
             last.into_iter()
@@ -431,7 +247,11 @@ fn move_devices(now: &Situation<'_>) -> Vec<Change> {
 }
 
 fn add_watchdogs(now: &Situation<'_>) -> Vec<Change> {
-    let add = |host: &mut Host| host.fence.extend(host.watchdog().is_none().then(watchdog));
+    // sbd holds the watchdog itself.
+    let add = |host: &mut Host| {
+        let has_sbd = devices_mut(host).any(|device| device.kind() == FenceKind::PoisonPill);
+        host.fence.extend((host.watchdog().is_none() && !has_sbd).then(watchdog));
+    };
     let summary = |names: &str| format!("add `{WATCHDOG}` to the `fence` of {names}");
     let is_worth_trying = now.has(|cause| lacks_proof(cause) || cause == Cause::TooSlow);
     let where_none =
@@ -458,6 +278,88 @@ fn give_up_on_devices_sooner(now: &Situation<'_>) -> Vec<Change> {
         .into_iter()
         .filter(|_| now.has(|cause| cause == Cause::TooSlow))
         .collect()
+}
+
+fn ask_bmcs_last(now: &Situation<'_>) -> Vec<Change> {
+    let rank = |method: &FenceMethod| {
+        (method.devices().is_empty(), method.devices().iter().any(|device| device.is_bmc()))
+    };
+    let summary = |names: &str| format!("put the BMC of {names} after the other fence devices");
+    let change = now.edit_hosts(|host| host.fence.sort_by_key(rank), summary);
+    change.into_iter().filter(|_| now.has(|cause| cause == Cause::TooSlow)).collect()
+}
+
+fn wait_for_devices(now: &Situation<'_>) -> Vec<Change> {
+    let edit = |host: &mut Host| {
+        let devices = devices_mut(host).filter(|device| !device.is_bmc());
+        devices.for_each(|device| device.timeout = None);
+    };
+    let change = now
+        .edit_hosts(edit, |names| format!("drop the short `timeout` from the `fence` of {names}"));
+    change.into_iter().filter(|_| now.has(lacks_proof)).collect()
+}
+
+/// Gives each voter a reservation, without which it can take no other host's away.
+fn share_reservations(now: &Situation<'_>) -> Vec<Change> {
+    let reservation = |host: &Host| {
+        let mut devices = host.fence.iter().flat_map(FenceMethod::devices);
+        devices
+            .find(|device| device.kind() == FenceKind::Path && device.params.contains_key("key"))
+            .cloned()
+    };
+    let Some(model) =
+        now.workers().find_map(|host| reservation(&host)).filter(|_| now.has(lacks_proof))
+    else {
+        return Vec::new();
+    };
+    let lacking = now.hosts().filter(|(host, role)| role.votes() && reservation(host).is_none());
+    let given = lacking.map(|(mut host, _)| {
+        let mut device = model.clone();
+        let key = format!("{:08x}", drover_model::digest(host.name.as_str().as_bytes()) as u32);
+        device.params.extend(serde_json::from_value(key.into()).map(|key| ("key".into(), key)));
+        host.fence.insert(0, FenceMethod::Device(device));
+        Spec::Host(host)
+    });
+    Vec::from_iter(now.change(given, |names| {
+        format!("give {names} the disks, and {} with a key of its own", model.name())
+    }))
+}
+
+/// Has another host keep the second copy of a mirrored volume.
+fn move_mirror(now: &Situation<'_>) -> Vec<Change> {
+    let is_mirrored =
+        |spec: &Service| spec.volumes().any(|volume| now.specs().mirror_pool(volume).is_some());
+    let to = |host: Host| {
+        let edit = |spec: &mut Service| {
+            if is_mirrored(spec) && !spec.placement.hosts.contains(&host.name) {
+                spec.placement.hosts.truncate(1);
+                spec.placement.hosts.push(host.name.clone());
+            }
+        };
+        now.edit_services(lacks_room, edit, |names| {
+            format!("mirror {names} to {} instead", host.name)
+        })
+    };
+    now.workers().flat_map(to).take(MOST_ALTERNATIVES).collect()
+}
+
+/// Gives one more host the labels that the services ask for.
+fn label_hosts(now: &Situation<'_>) -> Vec<Change> {
+    let services = now.services(lacks_room);
+    let sizes = services.iter().filter_map(|spec| now.specs().sizes.get(spec.size.as_ref()?));
+    let of_sizes = sizes.flat_map(|size| &size.labels);
+    let wanted: Vec<_> =
+        services.iter().flat_map(|spec| &spec.placement.labels).chain(of_sizes).collect();
+    let words = some_of(&Vec::from_iter(BTreeSet::from_iter(
+        wanted.iter().map(|(key, value)| format!("`{key}: {value}`")),
+    )));
+    let labelled = |mut host: Host| {
+        host.labels.extend(wanted.iter().map(|(key, value)| ((*key).clone(), (*value).clone())));
+        now.change([Spec::Host(host)], |name| {
+            format!("make {name} fit for the label {words}, and give it that")
+        })
+    };
+    now.workers().filter_map(labelled).take(MOST_ALTERNATIVES).collect()
 }
 
 /// Goes back to the default times, if the Cluster has longer ones.
@@ -526,20 +428,30 @@ fn unpin(now: &Situation<'_>) -> Vec<Change> {
             .for_each(|after| _ = after.host.take_if(|host| host.as_str() != "localhost"))
     };
     let promote = |spec: &mut Service| {
-        if !spec.placement.never_primary.is_empty() {
-            spec.placement.never_primary.clear();
-        }
+        spec.placement.never_primary.clear();
     };
     let changes = [
         now.edit_services(lacks_room, free, |names| {
             format!("name no host in the `after` of {names}")
         }),
-        now.edit_services(lacks_room, widen, |names| {
-            format!("add the other hosts to the `placement.hosts` of {names}")
-        }),
+        now.edit_services(
+            |cause| needs_copies(cause) || lacks_proof(cause),
+            widen,
+            |names| format!("add the other hosts to the `placement.hosts` of {names}"),
+        ),
         now.edit_services(lacks_room, promote, |names| {
             format!("drop the `never_primary` of {names}")
         }),
+        now.edit_services(
+            lacks_room,
+            |spec| spec.placement.primary_rule = None,
+            |names| format!("drop the `primary_where` of {names}, or have another host meet it"),
+        ),
+        now.edit_services(
+            lacks_room,
+            |spec| spec.placement.rule = None,
+            |names| format!("drop the `where` of {names}, or have another host meet it"),
+        ),
     ];
     changes.into_iter().flatten().collect()
 }

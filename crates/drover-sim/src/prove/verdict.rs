@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::cases::{Case, Demands, with_all_needed};
-use super::ledger::{Ledger, Miss, Square};
-use crate::rehearsal::Rehearsal;
+use super::ledger::{Ledger, Miss, Square, miss_of};
+use crate::rehearsal::{Outcome, Rehearsal};
 use crate::{Cause, Entry, Supposition};
 
 /// Each story takes a simulation, so the findings beyond those of this many cases have none.
@@ -120,31 +120,40 @@ fn is_shortest(ledger: &Ledger, (service, _): &Square, miss: &Miss) -> bool {
 
 pub fn findings(
     base: &Rehearsal,
+    demands: &Demands,
     ledger: &Ledger,
     mends: &[(Mend, BTreeSet<ServiceName>)],
 ) -> Vec<Finding> {
-    let mut timelines = Vec::<(&Case, Vec<Entry>)>::new();
+    let mut timelines = Vec::<(&Case, Vec<Entry>, Outcome)>::new();
     let mut findings = Vec::new();
     for (square @ (service, fault), miss) in &ledger.misses {
         if !is_shortest(ledger, square, miss) {
             continue;
         }
         let case = &miss.case;
-        if timelines.len() < MOST_STORIES && timelines.iter().all(|(known, _)| *known != case) {
-            timelines.extend(case.play(base).map(|played| (case, played.timeline())));
+        if timelines.len() < MOST_STORIES && timelines.iter().all(|(known, ..)| *known != case) {
+            timelines.extend(
+                case.play(base).map(|mut played| (case, played.timeline(), played.outcome())),
+            );
         }
-        let timeline = timelines.iter().find(|(known, _)| *known == case);
+        let timeline = timelines.iter().find(|(known, ..)| *known == case);
+        // The ledger's words may be those of a case that is like this one, with other names.
+        let impact = timeline.and_then(|(.., outcome)| outcome.impacts.get(service));
+        let own = impact.and_then(|impact| miss_of(service, impact, case, demands));
+        let (cause_code, cause) = own.unwrap_or_else(|| (miss.cause, miss.why.clone()));
         let needed =
             mends.iter().enumerate().filter(|(_, (_, services))| services.contains(service));
         findings.push(Finding {
             service: service.clone(),
             fault: fault.clone(),
             when: describe(base, case),
-            cause: miss.why.clone(),
-            cause_code: miss.cause,
+            cause,
+            cause_code,
             downtime_seconds: miss.downtime.map(seconds),
             cases: miss.count,
-            story: timeline.map(|(_, timeline)| story(base, timeline, service)).unwrap_or_default(),
+            story: timeline
+                .map(|(_, timeline, _)| story(base, timeline, service))
+                .unwrap_or_default(),
             mends: needed.map(|(index, _)| index).collect(),
             is_new: false,
         });

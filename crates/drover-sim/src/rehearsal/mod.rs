@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use drover_core::protocol::Fence;
 use drover_model::{
-    Error, FenceMethod, HostName, JobState, Operation, Part, ServiceName, Span, Specs,
+    Error, FenceMethod, HostName, JobState, Operation, Part, ServiceName, Span, Specs, Topology,
 };
 
 use crate::machine::{self, Machine};
@@ -41,6 +41,8 @@ pub struct Rehearsal {
     /// The services whose storage is supposed to be lost.
     without_storage: BTreeSet<ServiceName>,
     began: Duration,
+    /// How many commands were refused before the faults that are judged.
+    earlier_refusals: usize,
 }
 
 impl Rehearsal {
@@ -50,7 +52,7 @@ impl Rehearsal {
         let mut sim = Simulation::new(&scenario, subject.records.clone());
         sim.times = Some(Times { is_momentary: true, ..Times::default() }.into());
         let (homes, without_storage, began) = Default::default();
-        let mut rehearsal = Self { sim, homes, without_storage, began };
+        let mut rehearsal = Self { sim, homes, without_storage, began, earlier_refusals: 0 };
         rehearsal.settle();
         for change in changes {
             operator::command(&mut rehearsal.sim, change.clone());
@@ -59,6 +61,7 @@ impl Rehearsal {
         if subject.is_provisioned {
             rehearsal.provision();
         }
+        rehearsal.let_replicas_be_checked();
         let sim = &mut rehearsal.sim;
         sim.times = Some(subject.times.clone().into());
         sim.store.compact();
@@ -66,6 +69,16 @@ impl Rehearsal {
         rehearsal.sim.report.timeline.clear();
         rehearsal.began = rehearsal.sim.now;
         rehearsal
+    }
+
+    /// Only their checks tell that replicas keep up, which no event announces.
+    pub fn let_replicas_be_checked(&mut self) {
+        let services =
+            self.specs().own_services().filter(|spec| spec.topology == Topology::Promotable);
+        let resources = services.flat_map(|spec| &spec.resources);
+        if let Some(interval) = resources.map(|resource| resource.check.interval.0).max() {
+            self.sim.run_for(interval.min(LONGEST_DETECTION) * 3);
+        }
     }
 
     fn provision(&mut self) {
@@ -86,6 +99,7 @@ impl Rehearsal {
     pub fn begin_anew(&mut self) {
         let sim = &mut self.sim;
         sim.oracle.begin(sim.now);
+        self.earlier_refusals = sim.operator.refusals.len();
         sim.oracle.take_downtime(&mut sim.report.downtime, sim.now);
         let homes = self.specs().own_services().map(|spec| {
             (spec.name.clone(), self.serving(&spec.name).cloned().collect::<BTreeSet<_>>())

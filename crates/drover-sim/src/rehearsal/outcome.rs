@@ -25,6 +25,8 @@ pub enum Cause {
     DependencyDown,
     /// It starts on another host, whose own storage lacks its data.
     LocalData,
+    /// It stays up, because the drain or the rollout is refused for its sake.
+    Refused,
     StorageLost,
     /// It comes back, but later than its `max_downtime`.
     TooSlow,
@@ -40,6 +42,8 @@ pub struct Impact {
     pub downtime: Duration,
     /// Why it does not come back, if it does not.
     pub failure: Option<(Cause, String)>,
+    /// Why planned work was refused for its sake, if it was.
+    pub refusal: Option<String>,
 }
 
 #[derive(Clone, Default)]
@@ -85,8 +89,9 @@ impl Rehearsal {
             let impact = Impact {
                 downtime: downtimes.get(name).copied().unwrap_or_default(),
                 failure: self.failure(spec, home),
+                refusal: self.refusal_for(name),
             };
-            if impact.failure.is_some() || !impact.downtime.is_zero() {
+            if impact.failure.is_some() || impact.refusal.is_some() || !impact.downtime.is_zero() {
                 outcome.impacts.insert(name.clone(), impact);
             }
         }
@@ -97,6 +102,13 @@ impl Rehearsal {
             outcome.impacts.values_mut().for_each(|impact| impact.failure = Some(failure.clone()));
         }
         outcome
+    }
+
+    fn refusal_for(&self, service: &ServiceName) -> Option<String> {
+        let names_it = |why: &&String| {
+            why.split([' ', ',', ';', ':', '#', '`']).any(|word| word == service.as_str())
+        };
+        self.refusals()[self.earlier_refusals..].iter().find(names_it).cloned()
     }
 
     /// Whether a service that needs the same proof to leave its host has served there from the start.

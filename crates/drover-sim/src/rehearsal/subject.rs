@@ -25,6 +25,7 @@ pub struct Subject {
     pub(crate) bare: Vec<Spec>,
     /// Whether `drover provision` is taken to have run for each service, which no file can say.
     pub(crate) is_provisioned: bool,
+    pub(crate) is_of_files: bool,
 }
 
 impl Subject {
@@ -64,7 +65,7 @@ impl Subject {
             }
         }
         records.extend(all.services.values().filter_map(failures_of));
-        Ok(Self { is_provisioned: true, ..Self::new(records, Times::default()) })
+        Ok(Self { is_provisioned: true, is_of_files: true, ..Self::new(records, Times::default()) })
     }
 
     /// Has the records speak of the simulated hosts' first boot.
@@ -93,7 +94,7 @@ impl Subject {
                 _ => {}
             }
         }
-        Self { records, times, bare, is_provisioned: false }
+        Self { records, times, bare, is_provisioned: false, is_of_files: false }
     }
 
     pub(crate) fn members(&self) -> impl Iterator<Item = &Member> {

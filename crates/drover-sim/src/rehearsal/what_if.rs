@@ -39,6 +39,7 @@ pub fn what_if(subject: &Subject, suppositions: &[Supposition]) -> Result<Foreca
     let timeline = rehearsal.timeline();
     let refusals = rehearsal.refusals().to_vec();
     let specs = rehearsal.specs().clone();
+    let down: BTreeSet<_> = rehearsal.down().cloned().collect();
     let report = liveness::conclude(rehearsal.sim);
     let stale = report.status.as_ref().is_none_or(|status| status.stale);
     let shown: BTreeMap<_, _> = report
@@ -53,8 +54,9 @@ pub fn what_if(subject: &Subject, suppositions: &[Supposition]) -> Result<Foreca
             Some(shown) => {
                 let up = shown.instances.iter().filter_map(|instance| {
                     let host = instance.host.clone()?;
-                    // A degraded one may run whole, and only lack a copy of its data.
-                    let is_whole = instance.state == State::Degraded && real.contains(&host);
+                    // It may run whole, and only lack a copy of its data or a daemon to check it.
+                    let is_whole = matches!(instance.state, State::Degraded | State::Unknown)
+                        && real.contains(&host);
                     (instance.state == State::Up || is_whole).then_some(host)
                 });
                 let up: Vec<_> = up.collect();
@@ -79,7 +81,7 @@ pub fn what_if(subject: &Subject, suppositions: &[Supposition]) -> Result<Foreca
             primary: primary
                 .and_then(|primary| primary.host.clone())
                 .filter(|host| hosts.contains(host)),
-            downtime_seconds: (!hosts.is_empty()).then_some(downtime),
+            downtime_seconds: (!hosts.is_empty() && !down.contains(name)).then_some(downtime),
             hosts,
             state,
             reason,

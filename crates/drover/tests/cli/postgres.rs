@@ -80,6 +80,19 @@ fn three_copies_keep_their_rows_through_a_failover_and_a_switchover() {
 }
 
 #[test]
+fn a_primary_that_commits_alone_is_replaced_after_its_fence() {
+    let Some(bin) = programs() else { return };
+    let site = site();
+    let host = site.host("state");
+    site.write("db.yaml", &spec(&site, 3, &format!("bin: {bin:?}, synchronous: 0")));
+    let run = host.spawn("run db.yaml --hosts 3");
+    run.until_it_prints("db is up");
+    let (first, _) = primary(&host);
+    host.ok(&format!("host fence {first} --yes"));
+    until("another copy is the primary", || primary(&host).0 != first);
+}
+
+#[test]
 fn what_keeps_a_copy_from_starting_is_named_and_its_folder_is_left_alone() {
     let Some(bin) = programs() else { return };
     let site = site();

@@ -64,6 +64,79 @@ fn each_examples_mistake_is_found_and_its_mend_passes() {
     }
 }
 
+/// Three hosts with these keys, in which `N` is the host's number, and then the other specs.
+fn cluster(keys: [&str; 3], others: &str) -> String {
+    let host = |(number, keys): (u8, &str)| {
+        format!("- {{kind: Host, name: h{number}, {}}}\n", keys.replace('N', &number.to_string()))
+    };
+    (1..).zip(keys).map(host).collect::<String>() + others
+}
+
+#[test]
+fn other_clusters_are_judged_as_the_manual_says_and_mended() {
+    let site = Site::new();
+    let host = site.host("none");
+    let db = |keys: &str| {
+        format!(
+            "- {{kind: Service, name: db, {keys}, resources: [{{name: main, process: {{command: [serve]}}}}]}}"
+        )
+    };
+    let postgres = |keys: &str, options: &str| {
+        format!(
+            "- {{kind: Service, name: db, topology: promotable, replicas: 3, {keys},
+   resources: [{{name: main, role: promotable, postgres: {{data: /srv/db, {options}}}}}]}}"
+        )
+    };
+    let mirrored = |keys: &str| {
+        format!(
+            "- {{kind: Pool, name: pair, drbd: vg0}}
+- {{kind: Volume, name: data, pool: pair, size: 1GiB, port: 7789}}
+- {{kind: Service, name: db, {keys}, placement: {{hosts: [h1, h2]}},
+   resources: [{{name: data, volume: {{name: data, mount: /srv}}}}]}}"
+        )
+    };
+    let pdu = "fence: [{agent: fence_apc, params: {ip: pdu}}]";
+    let pdu_voting = &format!("{pdu}, status: {{role: control}}");
+    let fed = "fence: [{agent: fence_apc, params: {ip: a}, location: {feed: a}},
+                       {agent: fence_apc, params: {ip: b}, location: {feed: b}}]";
+    let scsi = "fence: [{agent: fence_scsi, params: {devices: /dev/sdz, key: aN}}], status: {role: control}";
+    let sbd = |keys: &str| {
+        format!("fence: [{{agent: fence_sbd, params: {{devices: /dev/sdz}}, {keys}}}]")
+    };
+    let [rack_a, rack_b] = ["a", "b"].map(|rack| format!("{pdu}, location: {{rack: {rack}}}"));
+    let [disk_a, disk_b] = ["a", "b"]
+        .map(|rack| format!("{}, location: {{rack: {rack}}}", sbd("location: {rack: a}")));
+    let no_spare = "topology: flex, replicas: {min: 2, target: 2, max: 3}, survive: [rollout]";
+    let cases = [
+        (cluster([pdu; 3], &postgres("survive: [host]", "synchronous: 0")), None),
+        (cluster([pdu_voting; 3], &mirrored("survive: [link]")), None),
+        (cluster([fed; 3], &db("survive: [crash+feed], placement: {hosts: [h1, h2]}")), None),
+        (
+            cluster([scsi, scsi, "status: {role: witness}"], &db("survive: [host]")),
+            Some("give h3 the disks"),
+        ),
+        (
+            cluster([&sbd("timeout: 5s"); 3], &db("survive: [host]")),
+            Some("drop the short `timeout`"),
+        ),
+        (
+            cluster([&disk_a, &disk_a, &disk_b], &db("survive: [rack]")),
+            Some("move the fence device"),
+        ),
+        (
+            cluster([&rack_a, &rack_a, &rack_b], &mirrored("survive: [rack]")),
+            Some("mirror db to h3"),
+        ),
+        (cluster([pdu; 3], &db(no_spare)), Some("more `replicas`")),
+    ];
+    for (specs, mend) in cases {
+        site.write("cluster.yaml", &specs);
+        let said = host
+            .exits(if mend.is_some() { 3 } else { 0 }, &format!("prove -f cluster.yaml {QUICKLY}"));
+        tells(&said, &[mend.unwrap_or("Each service survives")]);
+    }
+}
+
 #[test]
 fn a_verdict_says_what_it_covered_and_assumed() {
     let site = Site::new();

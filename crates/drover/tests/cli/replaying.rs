@@ -38,7 +38,7 @@ resources:
     assert!(recording.contains("PASSWORD") && !recording.contains(SECRET));
 
     // A replay decides anew, so it notices when it is told something else.
-    let line = recording.lines().find(|line| line.contains("Switched")).unwrap();
+    let line = recording.lines().find(|line| line.contains("switched")).unwrap();
     let forged = line.replace(r#""host":"h1","result":{"Ok""#, r#""host":"h2","result":{"Ok""#);
     let digest = |line: &str| format!("{:016x}", drover_model::digest(line.as_bytes()));
     site.write(
