@@ -233,7 +233,8 @@ fn seems_connected(sim: &mut Simulation, host: Id, service: &ServiceName) -> boo
     }
     let upstream = running(sim, host, service, Part::Main).and_then(|own| own.upstream.as_ref());
     let upstream = upstream.and_then(|name| network::host_named(sim, name));
-    let is_silent = upstream.is_some_and(|upstream| !can_talk(sim, host, upstream));
+    let is_silent = upstream
+        .is_some_and(|upstream| !sim.machines[upstream].powered || !can_talk(sim, host, upstream));
     let (is_open, now) = (source(sim, host, service).is_some(), sim.now);
     let until = &mut copy_mut(sim, host, service).connected_until;
     *until = match (is_open, is_silent) {
