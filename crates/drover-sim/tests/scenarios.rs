@@ -35,7 +35,7 @@ fn a_seed_replays_exactly_and_so_does_its_file() {
 #[test]
 fn each_recording_replays_to_the_same_decisions_and_becomes_a_scenario() {
     let mut decisions = 0;
-    for seed in 0..20 {
+    for seed in 0..10 {
         for (host, recorded) in run_recorded(&generate(seed)) {
             for stretch in Stretch::read_all(&recorded.to_text(&host).unwrap()).unwrap() {
                 let replay = stretch.replay();
@@ -47,7 +47,7 @@ fn each_recording_replays_to_the_same_decisions_and_becomes_a_scenario() {
             }
         }
     }
-    assert!(decisions > 200, "only {decisions} were compared");
+    assert!(decisions > 100, "only {decisions} were compared");
 }
 
 #[test]

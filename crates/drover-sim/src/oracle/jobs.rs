@@ -20,7 +20,7 @@ fn clash(one: &Claim, other: &Claim) -> bool {
         && (a.name == b.name || a.name.is_empty() || b.name.is_empty())
 }
 
-pub fn stored_jobs<'a>(sim: &'a Simulation) -> impl Iterator<Item = &'a Job> {
+pub fn stored_jobs(sim: &Simulation) -> impl Iterator<Item = &Job> {
     let records = sim.store.records.range(Key::Job(JobId(0))..=Key::Job(JobId(u64::MAX)));
     records.filter_map(
         |(_, (record, _))| if let Record::Job(job) = record { Some(&**job) } else { None },

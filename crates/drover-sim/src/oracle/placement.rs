@@ -35,7 +35,7 @@ pub fn layout<'a>(sim: &'a Simulation) -> Layout<'a> {
         .collect()
 }
 
-fn hard_groups<'a>(sim: &'a Simulation) -> impl Iterator<Item = &'a Group> {
+fn hard_groups(sim: &Simulation) -> impl Iterator<Item = &Group> {
     sim.oracle.specs.groups.values().filter(|group| group.weight.is_none())
 }
 

@@ -137,6 +137,7 @@ fn each_route_admits_only_its_roles_and_shows_no_secret() {
             "/v1/oidc/begin",
             "/v1/oidc/finish",
             "/v1/openapi.json",
+            "/v1/prove",
             "/v1/ui/link",
             "/v1/ui/session",
             "/v1/ui/sign-in",

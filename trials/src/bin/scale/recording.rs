@@ -6,7 +6,7 @@ use drover_model::Span;
 use crate::trial::Trial;
 
 const HOSTS: usize = 200;
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 3;
 
 /// The leader's CPU time with the recording, in percent more than without it.
 pub fn measure(fail_after: Span) -> f64 {
