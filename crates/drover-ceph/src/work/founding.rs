@@ -98,8 +98,9 @@ impl Worker<'_> {
         let mut keys = Keys::given()?;
         keys.helper = keyring(HELPER, &ceph.authorize(HELPER, &HELPER_CAPS)?, &HELPER_CAPS);
         write_private(ceph.file("options"), &keys.options)?;
-        ceph.tool("ceph", &["config", "assimilate-conf", "-i", &ceph.file("options")])?;
-        self.apply_founding_options()?;
+        let left =
+            ceph.tool("ceph", &["config", "assimilate-conf", "-i", &ceph.file("options")])?;
+        self.apply_founding_options(&left)?;
         if items(&ceph.ask("mgr dump", &[])?["modules"]).any(|value| value == "cephadm") {
             ceph.order("mgr module disable cephadm", &[])?;
         }
@@ -113,17 +114,17 @@ impl Worker<'_> {
     }
 
     /// The first mon reads some options only as it makes its first map, which is before it can be
-    /// given any. So they are put into the map, unless the cluster is already in use.
-    fn apply_founding_options(&self) -> Result {
+    /// given any. So they are put into the map, unless the cluster is already in use. `left` is
+    /// what `assimilate-conf` prints, which has such options as it does not store them.
+    fn apply_founding_options(&self, left: &str) -> Result {
         let ceph = self.ceph()?;
         let map = ceph.ask("osd dump", &[])?;
         if items(&map["osds"]).chain(items(&map["pools"])).next().is_some() {
             return Ok(());
         }
-        let options = ceph.ask("config dump", &[])?;
-        for option in items(&options) {
-            let value = text(&option["value"]);
-            match text(&option["name"]) {
+        for (name, value) in left.lines().filter_map(|line| line.split_once('=')) {
+            let value = value.trim();
+            match name.trim() {
                 "mon_osd_full_ratio" => ceph.order("osd set-full-ratio", &[value])?,
                 "mon_osd_backfillfull_ratio" => {
                     ceph.order("osd set-backfillfull-ratio", &[value])?

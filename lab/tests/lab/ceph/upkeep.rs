@@ -205,3 +205,12 @@ lab_test!(every_object_outlasts_a_new_disk_maintenance_a_power_cut_and_an_upgrad
     let crashes = ceph.ask("crash ls");
     assert!(items(&crashes).all(|crash| crash["mgr_module"] != "drover"), "{crashes}");
 });
+
+lab_test!(options_that_only_a_first_map_reads_take_effect, 1, |lab| {
+    let ceph = Ceph::bare(lab, &DISKS[..1]);
+    let options = "[global]\nosd crush chooseleaf type = 0\nmon_osd_nearfull_ratio = .75";
+    ceph.admin.run(&format!("echo '{options}' >/tmp/options.conf"));
+    ceph.job("ceph bootstrap --config /tmp/options.conf");
+    assert_eq!(ceph.ask("osd dump")["nearfull_ratio"], 0.75);
+    assert_eq!(ceph.ask("osd crush rule dump")[0]["steps"][1]["type"], "osd");
+});

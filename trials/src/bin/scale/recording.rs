@@ -1,12 +1,11 @@
 //! What it costs the leader to record its inputs.
 
-use drover_lab::median;
 use drover_model::Span;
 
 use crate::trial::Trial;
 
 const HOSTS: usize = 200;
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 6;
 
 /// The leader's CPU time with the recording, in percent more than without it.
 pub fn measure(fail_after: Span) -> f64 {
@@ -14,5 +13,5 @@ pub fn measure(fail_after: Span) -> f64 {
     let (on, off): (Vec<_>, Vec<_>) =
         (0..ROUNDS).map(|_| (cpu(""), cpu("DROVER_RECORDING=off"))).unzip();
     println!("seconds of the leader's CPU: {on:.2?} with the recording, and {off:.2?} without");
-    (median(on) / median(off) - 1.0) * 100.0
+    (on.iter().sum::<f64>() / off.iter().sum::<f64>() - 1.0) * 100.0
 }
