@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use drover_lab::{Ceph, Cluster, Host, Lab, run};
 use serde_json::Value as Json;
 
-use super::{EXAMPLE, RADOS, S3, count, items, with_s3};
+use super::{DISKS, EXAMPLE, RADOS, S3, count, items, with_s3};
 use crate::ssh::assert_tells;
 
 const LONGEST_OUTAGE: Duration = Duration::from_secs(30);
