@@ -84,7 +84,9 @@ fn a_primary_that_commits_alone_is_replaced_after_its_fence() {
     let Some(bin) = programs() else { return };
     let site = site();
     let host = site.host("state");
-    site.write("db.yaml", &spec(&site, 3, &format!("bin: {bin:?}, synchronous: 0")));
+    // Another test may have `run`'s addresses at the same time.
+    let spec = spec(&site, 3, &format!("bin: {bin:?}, synchronous: 0")).replace("5543", "5545");
+    site.write("db.yaml", &spec);
     let run = host.spawn("run db.yaml --hosts 3");
     run.until_it_prints("db is up");
     let (first, _) = primary(&host);
