@@ -59,7 +59,7 @@ def test_a_rehearsal_states_its_assumptions_and_has_all_its_rows(tab, crowd):
     total = len(tab.call("what-if", {"lose": ["host=h3"]})[1]["timeline"])
     assert total > 200
     tab.go("what-if?lose=host=h3")
-    expect(tab.card("It assumes")).to_contain_text("Starts, stops and fences take only a moment")
+    expect(tab.card("It assumes")).to_contain_text("the times that the cluster has measured")
     expect(tab.card("Timeline")).to_contain_text(f"The first 200 of {total}.")
     tab.press("Show all")
     expect(tab.cells("Event")).to_have_count(total)
