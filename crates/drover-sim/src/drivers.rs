@@ -63,7 +63,7 @@ fn files_of(task: &Task) -> Vec<Value> {
 }
 
 impl Machine {
-    /// Whether an action that will work is under way, other than a look.
+    /// Whether an action that will work is under way, other than a check or a probe.
     pub fn is_making_progress(&self) -> bool {
         self.pending.iter().any(|pending| {
             pending.will_work && !matches!(pending.action, Action::Check | Action::Probe)

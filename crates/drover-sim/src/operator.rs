@@ -86,13 +86,11 @@ fn submit(sim: &mut Simulation, key: String, tries: u32) {
     else {
         return retry(sim, key, tries);
     };
-    // The random tests gain from a report that arrives against all odds, but a prediction does not.
+    // In a rehearsal, a host that is cut off from the leader cannot send its report again.
     if let Operation::Copies(report) = &sim.operator.sent[&key]
         && sim.is_rehearsal()
-        && sim
-            .ids
-            .get(&report.host)
-            .is_some_and(|&host| host != leader && !can_talk(sim, host, leader))
+        && crate::network::host_named(sim, &report.host)
+            .is_some_and(|host| host != leader && !can_talk(sim, host, leader))
     {
         return;
     }

@@ -5,6 +5,8 @@ use std::time::Duration;
 use drover_lab::{Alerts, Cluster, Host, Lab, Outages, Postgres, Side, wait_for};
 use serde::Deserialize;
 
+use crate::fixtures::NGINX_CONFIG;
+
 const CHECK_INTERVAL: Duration = Duration::from_millis(250);
 const TOLERANCE: Duration = Duration::from_millis(500).saturating_add(CHECK_INTERVAL);
 
@@ -60,12 +62,7 @@ fn spec(version: u32) -> String {
     let address = Postgres::ADDRESS;
     let check = format!("interval: {CHECK_INTERVAL:?}");
     format!(
-        "kind: Config
-name: web
-data:
-  nginx.conf: |
-    daemon off; master_process off; pid /run/web.pid; error_log stderr; events {{}}
-    http {{ access_log off; server {{ listen 80; return 200 up; }} }}
+        "{NGINX_CONFIG}
 ---
 kind: Service
 name: web

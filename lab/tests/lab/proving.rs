@@ -9,6 +9,7 @@ use drover_lab::{
 use serde_json::Value;
 
 use crate::QUIET;
+use crate::fixtures::NGINX_CONFIG;
 
 const SECRETS: [&str; 2] = ["swordfish-of-the-pdu", "swordfish-of-the-app"];
 
@@ -84,12 +85,7 @@ fn start_web<'a>(lab: &'a Lab, cluster_keys: &str) -> Cluster<'a> {
     });
     let address = Postgres::ADDRESS;
     cluster.apply(&format!(
-        "kind: Config
-name: web
-data:
-  nginx.conf: |
-    daemon off; master_process off; pid /run/web.pid; error_log stderr; events {{}}
-    http {{ access_log off; server {{ listen 80; return 200 up; }} }}
+        "{NGINX_CONFIG}
 ---
 kind: Service
 name: web

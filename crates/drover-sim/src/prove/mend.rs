@@ -59,7 +59,7 @@ impl Attempt {
     }
 }
 
-struct Workshop<'a> {
+struct Checker<'a> {
     subject: &'a Subject,
     /// The change that was asked about, which comes before any mend.
     asked: &'a [Operation],
@@ -68,7 +68,7 @@ struct Workshop<'a> {
     budget: Budget<'a>,
 }
 
-impl Workshop<'_> {
+impl Checker<'_> {
     /// `None` if the changes would be refused, or the time has run out.
     fn attempt(&self, changes: &[&Change]) -> Option<Attempt> {
         if self.budget.is_spent() {
@@ -124,7 +124,7 @@ pub fn find(
         .values()
         .map(|miss| miss.case.clone())
         .filter(|case| case.earlier.iter().any(|earlier| earlier.lasting.is_some()));
-    let workshop = Workshop { subject, asked, histories: histories.collect(), budget };
+    let checker = Checker { subject, asked, histories: histories.collect(), budget };
     let first = Attempt { rehearsal: survey.base.clone(), misses };
     let mut changes = Vec::<Change>::new();
     let mut best = None;
@@ -141,7 +141,7 @@ pub fn find(
                 misses: &current.misses,
             };
             let better = remedy(&situation).into_iter().find_map(|change| {
-                let attempt = workshop.attempt(&Vec::from_iter(changes.iter().chain([&change])))?;
+                let attempt = checker.attempt(&Vec::from_iter(changes.iter().chain([&change])))?;
                 let is_taken =
                     attempt.improves_on(current) || (is_lenient && attempt.harms_none_of(current));
                 is_taken.then_some((change, attempt))
@@ -174,11 +174,11 @@ pub fn find(
             .collect();
         let Some(without) = Some(&others)
             .filter(|others| !others.is_empty())
-            .and_then(|others| workshop.attempt(others))
+            .and_then(|others| checker.attempt(others))
         else {
             continue;
         };
-        if without.failing().is_subset(&best.failing()) {
+        if without.harms_none_of(&best) {
             kept.remove(index);
         } else {
             kept[index].1.retain(|service| without.failing().contains(service));
