@@ -3,10 +3,12 @@
 use std::fs;
 
 use drover_api::{Call, Client, SOCKET};
-use drover_lab::{FOLDER, Meter, run};
+use drover_lab::{Meter, run};
 use drover_model::Span;
 use tokio::net::UnixStream;
 use tokio::runtime::Runtime;
+
+use crate::site::Site;
 
 pub const PORT: u16 = 7400;
 
@@ -18,13 +20,13 @@ pub struct Control {
 }
 
 impl Control {
-    pub fn new(number: u8, environment: &'static str) -> Self {
+    pub fn new(site: Site, number: u8) -> Self {
         let name = format!("c{number}");
         Self {
-            dir: format!("{FOLDER}/crowd-{name}"),
+            dir: format!("{}-{name}", site.folder()),
             name,
-            address: format!("127.0.0.{number}"),
-            environment,
+            address: site.control_address(number).to_string(),
+            environment: site.environment,
         }
     }
 

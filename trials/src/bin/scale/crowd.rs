@@ -3,19 +3,18 @@
 //! Only their drivers, their disks and their guards are left out.
 
 use std::collections::{HashMap, HashSet};
-use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use drover_api::{Call, Client, TOKENS, Token, TokenRequest};
 use drover_core::{Down, Effect, Identity, Input, Node, Revision, Roster, Up};
 use drover_daemon::{Newcomer, ROSTER, StateDir, Tls, Uplinks, receive_until, turn_now};
-use drover_lab::FOLDER;
 use drover_model::{Action, Amount, Error, HostName, InstanceId, Outcome, Role, Span, Task};
 use parking_lot::Mutex;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use crate::controls::PORT;
+use crate::site::Site;
 
 /// Each instance needs one of them.
 const CORES: u64 = 32;
@@ -82,11 +81,11 @@ pub fn name(number: usize) -> HostName {
     format!("n{number:04}").parse().expect("it is a name")
 }
 
-pub async fn join(number: usize, control: Client) -> Result<StateDir, Error> {
+pub async fn join(site: Site, number: usize, control: Client) -> Result<StateDir, Error> {
     let request = TokenRequest { role: Role::Agent, valid_for: Span::seconds(600) };
     let Token { token } = control.call(&Call::post(TOKENS, &request)).await?;
-    let home = StateDir { dir: format!("{FOLDER}/crowd/{number}").into(), boot: None };
-    let address = Ipv4Addr::new(127, 1, (number / 250) as u8, (number % 250) as u8 + 1);
+    let home = StateDir { dir: format!("{}/{number}", site.folder()).into(), boot: None };
+    let address = site.agent_address(number);
     let newcomer = || Newcomer { name: name(number), addresses: vec![address.into()], port: PORT };
     // All come from one address, and so meet its rate limit at each control host.
     let mut joined = drover_daemon::join(&home, &token, newcomer()).await;

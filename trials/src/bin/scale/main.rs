@@ -7,6 +7,7 @@ mod controls;
 mod crowd;
 mod growth;
 mod recording;
+mod site;
 mod trial;
 
 use std::process::ExitCode;

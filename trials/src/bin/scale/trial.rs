@@ -17,6 +17,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use crate::controls::Control;
 use crate::crowd::{self, Blow, Ledger};
 use crate::growth;
+use crate::site::Site;
 
 const INSTANCES_PER_HOST: usize = 20;
 const JOINING_AT_ONCE: usize = 25;
@@ -52,6 +53,7 @@ pub struct Figures {
 }
 
 pub struct Trial {
+    site: Site,
     runtime: Runtime,
     controls: [Control; 3],
     hosts: Vec<UnboundedSender<Blow>>,
@@ -69,22 +71,17 @@ pub struct Cost {
 impl Trial {
     /// Forms a cluster of so many hosts, hands it to `body`, and takes it down.
     pub fn with<T>(hosts: usize, fail_after: Span, body: impl FnOnce(&Self) -> T) -> T {
-        Self::under("", hosts, fail_after, body)
+        Self::at(Site::default(), hosts, fail_after, body)
     }
 
-    /// The same, with some shell assignments for the control hosts' daemons.
-    pub fn under<T>(
-        environment: &'static str,
-        hosts: usize,
-        fail_after: Span,
-        body: impl FnOnce(&Self) -> T,
-    ) -> T {
+    pub fn at<T>(site: Site, hosts: usize, fail_after: Span, body: impl FnOnce(&Self) -> T) -> T {
         println!("{hosts} hosts, with a fail_after of {fail_after}");
-        run(&format!("mkdir {FOLDER}/crowd; mount -t tmpfs crowd {FOLDER}/crowd"));
-        run(&format!("mkdir {FOLDER}/crowd/off"));
+        let folder = site.folder();
+        run(&format!("mkdir {folder}; mount -t tmpfs crowd {folder}; mkdir {folder}/off"));
         let mut trial = Self {
+            site,
             runtime: Runtime::new().expect("threads should start"),
-            controls: [1, 2, 3].map(|number| Control::new(number, environment)),
+            controls: [1, 2, 3].map(|number| Control::new(site, number)),
             hosts: Vec::new(),
             ledger: Arc::default(),
             fail_after: fail_after.0,
@@ -93,10 +90,10 @@ impl Trial {
         let figures = body(&trial);
         trial.controls.iter().for_each(|control| control.signal("KILL"));
         let pauses =
-            format!("grep -oh 'nothing was decided.*' {FOLDER}/crowd-*/daemon.log | cut -d' ' -f5");
+            format!("grep -oh 'nothing was decided.*' {folder}-*/daemon.log | cut -d' ' -f5");
         println!("  long turns: {}", run(&format!("{{ {pauses} || true; }} | xargs")));
         drop(trial);
-        run(&format!("umount {FOLDER}/crowd; rm -r {FOLDER}/crowd*"));
+        run(&format!("umount {folder}; rm -r {folder}*"));
         figures
     }
 
@@ -137,7 +134,7 @@ impl Trial {
     }
 
     fn fenced_in_error(&self) -> usize {
-        let marks = fs::read_dir(format!("{FOLDER}/crowd/off")).expect("it was made").flatten();
+        let marks = fs::read_dir(self.site.folder() + "/off").expect("it was made").flatten();
         let fenced = marks.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
         fenced.filter(|host| !self.ledger.lock().off.contains_key(host)).count()
     }
@@ -164,7 +161,11 @@ impl Trial {
         let mut homes = Vec::new();
         while homes.len() < hosts {
             let join = |number: usize| {
-                self.runtime.spawn(crowd::join(number, self.controls[number % 3].client()))
+                self.runtime.spawn(crowd::join(
+                    self.site,
+                    number,
+                    self.controls[number % 3].client(),
+                ))
             };
             let joins: Vec<_> = (homes.len()..hosts).take(JOINING_AT_ONCE).map(join).collect();
             for join in joins {
@@ -189,7 +190,7 @@ impl Trial {
 
     /// Half of the instances are failover services, and the others replicas in sets of ten.
     fn specs(&self) -> String {
-        let mut text = CLUSTER.to_owned();
+        let (mut text, folder) = (CLUSTER.to_owned(), self.site.folder());
         let rest = format!("needs: {{cpu: 1}}\n{RESOURCES}");
         for number in 0..self.hosts.len() {
             let name = crowd::name(number);
@@ -197,7 +198,7 @@ impl Trial {
             let _ = writeln!(
                 text,
                 "---\nkind: Host\nname: {name}\nlocation: {{rack: r{rack}}}\n\
-                 fence: [{{agent: {FOLDER}/bin/fence_marker, params: {{plug: {FOLDER}/crowd/off/{name}}}}}]\n\
+                 fence: [{{agent: {FOLDER}/bin/fence_marker, params: {{plug: {folder}/off/{name}}}}}]\n\
                  ---\nkind: Service\nname: web{number}\ntopology: flex\nreplicas: 10\n{rest}"
             );
             for own in 0..INSTANCES_PER_HOST - 10 {
@@ -208,8 +209,9 @@ impl Trial {
     }
 
     fn submit(&self, text: &str) {
-        fs::write(format!("{FOLDER}/crowd/specs.yaml"), text).expect("it should be writable");
-        self.leader().drover(&format!("apply --yes --detach -f {FOLDER}/crowd/specs.yaml"));
+        let file = self.site.folder() + "/specs.yaml";
+        fs::write(&file, text).expect("it should be writable");
+        self.leader().drover(&format!("apply --yes --detach -f {file}"));
     }
 
     pub fn apply(&self, text: &str, instances: usize) {
