@@ -125,6 +125,23 @@ lab_test!(a_replica_that_may_lack_commits_is_not_promoted, 5, |lab| {
     copies.writers.assert_sound(lab.host(&copies.writers.next_commit().host));
 });
 
+// The replicas give their primary up after 10 s, which here is before the controller does.
+lab_test!(an_asynchronous_replica_takes_over_after_a_long_fail_after, 3, |lab| {
+    let cluster = Cluster::form(lab);
+    cluster.fence_with_power_strip();
+    let copies = Copies::start(lab, &["synchronous: 0"]);
+    cluster.apply("kind: Cluster\nfail_after: 40s");
+    let leader = Cluster::wait_on(&lab.hosts[0], "one leads", |now| now.cluster.leader.clone());
+    let old = lab.others(lab.host(&leader))[0];
+    if copies.settle().name != old.name {
+        old.run(&format!("drover move db --to {} --yes", old.name));
+    }
+    assert_eq!(copies.settle().name, old.name);
+    let began = Instant::now();
+    old.power_off();
+    copies.writers.first_away_from(old, began);
+});
+
 fn setting(lab: &Lab, name: &str) -> Vec<String> {
     let of = |host| Writers::query(host, &format!("show {name}")).unwrap().concat();
     lab.hosts.iter().map(|host| of(host)).collect()

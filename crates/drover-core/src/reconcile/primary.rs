@@ -407,8 +407,12 @@ pub fn replication_under(context: &ServiceContext<'_>, primary: &Grant) -> Repli
             snapshot.serves(grant)
         };
         let follows = snapshot.seen(&grant.host, grant.epoch).and_then(|seen| seen.follows);
+        // A replica may notice the primary's death before the controller does. So one that has lost
+        // touch is stale only once the primary has reported a write that it lacks.
+        let position = |grant| snapshot.copy_report(grant).and_then(|report| report.position);
+        let lacks_nothing = position(primary).is_some_and(|end| position(grant) >= Some(end));
         is_there
-            && follows.is_none_or(|epoch| epoch == primary.epoch)
+            && (follows.is_none_or(|epoch| epoch == primary.epoch) || was_current && lacks_nothing)
             && context.spec.and_then(|spec| snapshot.score(spec, &grant.host)) >= Some(0)
     };
     let replicas = snapshot.state.grants_of(context.name).map(|(_, grant)| grant).filter(keeps_up);
