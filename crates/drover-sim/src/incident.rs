@@ -28,7 +28,7 @@ pub fn scenario_of(stretch: &Stretch) -> Option<Scenario> {
     let (_, specs) = stretch.cluster(Moment::NEVER)?;
     let fail_after = specs.into_iter().collect::<Specs>().cluster.fail_after();
     let (mut script, end) = steps_in(stretch, first, fail_after);
-    let fault = script.iter().find(|step| !matches!(step.fault, Fault::Command(_)));
+    let fault = script.iter().find(|step| !step.is_command());
     let began = fault.or(script.last())?.at.0;
     let (hosts, mut specs) =
         stretch.cluster(first + began.saturating_sub(Duration::from_millis(1)))?;

@@ -137,6 +137,10 @@ impl Step {
         }
     }
 
+    pub fn is_command(&self) -> bool {
+        matches!(self.fault, Fault::Command(_))
+    }
+
     pub fn on(self, host: &HostName) -> Self {
         Self { host: Some(Target::Named(host.clone())), ..self }
     }

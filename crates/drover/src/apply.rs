@@ -62,6 +62,18 @@ fn misplaced(flags: &str, whose: &str) -> Failure {
     ErrorKind::BadInput.because(format!("{flags} is only for {whose} specs")).into()
 }
 
+/// Shows what the apply would do and what would no longer survive. Returns whether a spec differs.
+async fn preview(session: &Session, operation: Operation, how: &How) -> Result<bool, Failure> {
+    let submitted = change::submit(session, operation.clone(), how);
+    let receipt = change::answered(how.timeout, submitted).await?;
+    let differs = receipt.changes.iter().any(Change::is_stored);
+    let lost = if differs { prove::lost_by(session, operation).await } else { Vec::new() };
+    let answer = json!({"differs": differs, "would_not_survive": lost});
+    change::see_through(session, receipt, how, Instant::now(), answer).await?;
+    lost.iter().for_each(|finding| session.out.note(render::warning(&prove::loss(finding))));
+    Ok(differs)
+}
+
 pub async fn plan(
     session: &Session,
     given: Files,
@@ -76,14 +88,8 @@ pub async fn plan(
         return apply_to_ceph(session, documents, false, how).await;
     }
     let operation = operation(session, std::mem::take(&mut loaded.specs), owning).await?;
-    let receipt = change::submit(session, operation.clone(), &how).await;
-    let receipt = receipt.map_err(|error| files::locate(&loaded, error.into()))?;
-    let differs = receipt.changes.iter().any(Change::is_stored);
-    let lost = if differs { prove::lost_by(session, operation).await } else { Vec::new() };
-    let answer = json!({"differs": differs, "would_not_survive": lost});
-    change::see_through(session, receipt, &how, Instant::now(), answer).await?;
-    lost.iter().for_each(|finding| session.out.note(render::warning(&prove::loss(finding))));
-    if exit_code && differs {
+    let differs = preview(session, operation, &how).await;
+    if differs.map_err(|failure| files::locate(&loaded, failure))? && exit_code {
         std::process::exit(ErrorKind::Failed as i32);
     }
     Ok(())
@@ -105,13 +111,13 @@ pub async fn apply(
         return Err(misplaced("--no-overwrite", "cephadm's"));
     }
     let operation = operation(session, std::mem::take(&mut loaded.specs), owning).await?;
-    let changes = !how.dry_run;
-    change::change(session, operation, how)
-        .await
-        .map_err(|failure| files::locate(&loaded, failure))?;
+    let locate = |failure| files::locate(&loaded, failure);
+    if how.dry_run {
+        return preview(session, operation, &how).await.map(drop).map_err(locate);
+    }
+    change::change(session, operation, how).await.map_err(locate)?;
     // Show the warnings now, when a mistake in the fencing is cheapest to fix.
-    if changes
-        && !session.out.json
+    if !session.out.json
         && let Ok(status) =
             session.client.call::<Status>(&Call::get(STATUS, &Brevity { brief: true })).await
     {

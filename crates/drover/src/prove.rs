@@ -120,7 +120,9 @@ fn finding(verdict: &Verdict, finding: &Finding) -> String {
     text.extend(mends.iter().map(|index| {
         format!("  {GOOD}mend:{GOOD:#} {}\n", printable(&verdict.mends[*index].summary))
     }));
-    if mends.is_empty() {
+    if mends.is_empty() && verdict.mends_timed_out {
+        text += "  mend: the time ran out before one was found; raise --time-limit\n";
+    } else if mends.is_empty() {
         text += "  mend: none was found\n";
     }
     text + "\n"

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use drover_core::recording::{Decision, Replay, Stretch};
 use drover_model::{Error, ErrorKind, ServiceName, printable, word};
-use drover_sim::scenario_of;
+use drover_sim::{Scenario, Step, scenario_of};
 use serde_json::json;
 
 use crate::out::{BAD, FAINT, Failure, GOOD, Out};
@@ -38,6 +38,20 @@ fn recordings(path: &Path) -> Result<Vec<(String, String)>, Error> {
     })
 }
 
+/// The scenario of the last stretch that has a fault, or else of the last that has a command.
+fn last_incident(stretches: &[(usize, &Stretch)]) -> Option<(usize, Scenario)> {
+    let mut of_commands = None;
+    for (number, stretch) in stretches.iter().rev() {
+        match scenario_of(stretch) {
+            Some(scenario) if !scenario.script.iter().all(Step::is_command) => {
+                return Some((*number, scenario));
+            }
+            other => of_commands = of_commands.or(other.map(|scenario| (*number, scenario))),
+        }
+    }
+    of_commands
+}
+
 pub fn run(out: Out, asked: args::Replay) -> Result<(), Failure> {
     let mut stretches = Vec::new();
     for (name, text) in recordings(&asked.file)? {
@@ -56,16 +70,7 @@ pub fn run(out: Out, asked: args::Replay) -> Result<(), Failure> {
             .into());
     }
     if let Some(path) = &asked.scenario {
-        let scenarios = chosen
-            .iter()
-            .rev()
-            .filter_map(|(number, stretch)| Some((number, scenario_of(stretch)?)));
-        let has_fault = |scenario: &drover_sim::Scenario| {
-            scenario.script.iter().any(|step| !matches!(step.fault, drover_sim::Fault::Command(_)))
-        };
-        let scenarios: Vec<_> = scenarios.collect();
-        let found = scenarios.iter().find(|(_, scenario)| has_fault(scenario));
-        let (number, scenario) = found.or(scenarios.first()).ok_or_else(|| {
+        let (number, scenario) = last_incident(&chosen).ok_or_else(|| {
             ErrorKind::BadInput
                 .because("no fault and no command was recorded, so there is no scenario")
         })?;
@@ -82,10 +87,16 @@ pub fn run(out: Out, asked: args::Replay) -> Result<(), Failure> {
     }
     let replays: Vec<_> =
         chosen.iter().map(|(number, stretch)| (*number, stretch.replay())).collect();
+    let decisions = || replays.iter().flat_map(|(_, replay)| &replay.decisions);
+    let mut concerned =
+        decisions().flat_map(|decision| &decision.events).flat_map(|event| &event.services);
+    if let Some(only) = asked.service.as_ref().filter(|only| concerned.all(|name| name != *only)) {
+        out.note(render::warning(&format!("no recorded decision is about a service named {only}")));
+    }
     let is_same = replays.iter().all(|(_, replay)| replay.differs_at.is_none());
     let answer = json!({"same": is_same, "stretches": Vec::from_iter(replays.iter().map(|(_, replay)| replay))});
     out.show(&answer, || {
-        let decisions: usize = replays.iter().map(|(_, replay)| replay.decisions.len()).sum();
+        let decisions = decisions().count();
         let all: String = replays
             .iter()
             .map(|(number, replay)| text(*number, replay, asked.service.as_ref()))

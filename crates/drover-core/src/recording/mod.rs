@@ -41,6 +41,13 @@ enum Entry {
     Turn(Moment, Timestamp, Option<u64>),
 }
 
+impl Entry {
+    fn time(&self) -> (Moment, Timestamp) {
+        let (Self::Input(now, wall, _) | Self::Turn(now, wall, _)) = self;
+        (*now, *wall)
+    }
+}
+
 fn digest_of(line: &str) -> String {
     format!("{:016x}", digest(line.trim().as_bytes()))
 }

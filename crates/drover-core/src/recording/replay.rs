@@ -79,13 +79,8 @@ impl Stretch {
         digests.iter().zip(2..).map(read).collect()
     }
 
-    fn times(&self) -> impl DoubleEndedIterator<Item = (Moment, Timestamp)> {
-        let entries = self.line.entries.iter();
-        entries.map(|(Entry::Input(now, wall, _) | Entry::Turn(now, wall, _))| (*now, *wall))
-    }
-
     pub fn began(&self) -> Timestamp {
-        self.times().next().unwrap_or_default().1
+        self.line.entries.first().map(Entry::time).unwrap_or_default().1
     }
 
     /// The inputs, each with its time on the host's own clock.
@@ -99,20 +94,10 @@ impl Stretch {
     /// The hosts and the specs as they were at that moment. Each service says where it ran.
     pub fn cluster(&self, moment: Moment) -> Option<(BTreeMap<HostName, Role>, Vec<Spec>)> {
         let mut control = self.line.checkpoint.clone().resume();
-        let mut last = self.times().next()?.0;
-        for (entry, (now, wall)) in self.line.entries.iter().zip(self.times()) {
-            if now > moment {
-                break;
-            }
-            last = now;
-            let mut turn = Turn::new(now, wall);
-            match entry {
-                Entry::Input(.., input) => control.take(&mut turn, (**input).clone()),
-                Entry::Turn(..) => {
-                    control.advance(&mut turn);
-                    perform(turn.effects);
-                }
-            }
+        let mut last = self.line.entries.first()?.time().0;
+        for entry in self.line.entries.iter().take_while(|entry| entry.time().0 <= moment) {
+            last = entry.time().0;
+            feed(&mut control, entry);
         }
         let cluster = control.inspect(last)?;
         let hosts =
@@ -130,20 +115,17 @@ impl Stretch {
         };
         let mut news = None;
         for entry in &self.line.entries {
+            let sent = feed(&mut control, entry);
             match entry {
-                Entry::Input(now, wall, input) => {
+                Entry::Input(.., input) => {
                     if let (Input::Committed(Err(_)), Some(last)) =
                         (&**input, replay.decisions.last_mut())
                     {
                         last.failed = true;
                     }
                     news = news_in(input).or(news);
-                    control.take(&mut Turn::new(*now, *wall), (**input).clone());
                 }
                 Entry::Turn(now, wall, recorded) => {
-                    let mut turn = Turn::new(*now, *wall);
-                    control.advance(&mut turn);
-                    let sent = perform(turn.effects);
                     if sent.as_ref().map(fingerprint) != *recorded {
                         replay.differs_at = Some(*wall);
                         break;
@@ -159,11 +141,17 @@ impl Stretch {
     }
 }
 
-/// Returns the turn's transaction. A search is run for the plan that it leaves behind, and its
-/// answer is the recorded one.
-fn perform(effects: Vec<Effect>) -> Option<Transaction> {
+/// Returns the transaction that the controller sends. A search is run for the plan that it leaves
+/// behind, and its answer is the recorded one.
+fn feed(control: &mut Control, entry: &Entry) -> Option<Transaction> {
+    let (now, wall) = entry.time();
+    let mut turn = Turn::new(now, wall);
+    match entry {
+        Entry::Input(.., input) => control.take(&mut turn, (**input).clone()),
+        Entry::Turn(..) => control.advance(&mut turn),
+    }
     let mut sent = None;
-    for effect in effects {
+    for effect in turn.effects {
         match effect {
             Effect::Commit(transaction) => sent = Some(transaction),
             Effect::Place { search, .. } => _ = search.run(1),

@@ -1,4 +1,4 @@
-//! A change that may mend a miss: edits of specs, and deeds that no spec can do.
+//! A change that may mend a miss: edits of specs, and manual steps that no spec can do.
 
 use drover_core::protocol::{Key, Record};
 use drover_model::{HostName, Role, Spec};
@@ -9,7 +9,7 @@ use crate::{Subject, genesis};
 pub struct Change {
     pub summary: String,
     pub edits: Vec<Edit>,
-    pub deeds: Vec<Deed>,
+    pub manual_steps: Vec<ManualStep>,
 }
 
 /// A change to some keys of a spec. It still applies if an earlier change is left out.
@@ -39,7 +39,7 @@ impl Edit {
 }
 
 /// What a command or a pair of hands does, and no spec can.
-pub enum Deed {
+pub enum ManualStep {
     /// The host gets this role, and joins if it is new.
     Role(HostName, Role),
     Thaw,
@@ -47,7 +47,7 @@ pub enum Deed {
     RepairDevices,
 }
 
-impl Deed {
+impl ManualStep {
     pub fn apply_to(&self, subject: &mut Subject) {
         match self {
             Self::Role(host, role) if subject.members().all(|member| member.peer.name != *host) => {

@@ -7,9 +7,9 @@ use std::time::Duration;
 use drover_model::{FaultKind, Span};
 use oorandom::Rand32;
 
-use super::Survey;
+use super::Prover;
 use super::cases::{Case, Earlier, Listed};
-use super::ledger::miss_of;
+use super::results::miss_of;
 use super::trials::Budget;
 use crate::Fault;
 use crate::rehearsal::{OUTSIDE_CONTROLLER, Outcome, Supposition};
@@ -21,9 +21,9 @@ fn pick<'a, T>(random: &mut Rand32, items: &'a [T]) -> Option<&'a T> {
     items.get(random.rand_range(0..items.len().max(1) as u32) as usize)
 }
 
-fn draw(survey: &Survey<'_>, required: &[&Vec<Listed>], seed: u64) -> Option<Case> {
+fn draw(prover: &Prover<'_>, required: &[&Vec<Listed>], seed: u64) -> Option<Case> {
     let mut random = Rand32::new(seed);
-    let base = survey.base;
+    let base = prover.base;
     let fail_after = base.specs().cluster.fail_after();
     let hosts: Vec<_> =
         base.sim().ids.keys().filter(|host| host.as_str() != OUTSIDE_CONTROLLER).collect();
@@ -40,7 +40,7 @@ fn draw(survey: &Survey<'_>, required: &[&Vec<Listed>], seed: u64) -> Option<Cas
     ];
     // A host that is drained and a service that has failed on its host stay so by design.
     let passes = |list: &&Vec<Listed>| ![FaultKind::Drain, FaultKind::Stop].contains(&list[0].kind);
-    let lists: Vec<_> = survey.catalog.all().iter().filter(passes).collect();
+    let lists: Vec<_> = prover.catalog.all().iter().filter(passes).collect();
     let mut case = Case::default();
     for _ in 0..random.rand_range(1..MOST_EARLIER + 1) {
         let supposition = if random.rand_range(0..3) == 0 {
@@ -67,10 +67,10 @@ fn draw(survey: &Survey<'_>, required: &[&Vec<Listed>], seed: u64) -> Option<Cas
 }
 
 /// Runs histories until the time is up, and returns how many.
-pub fn run(survey: &mut Survey<'_>, first_seed: u64, budget: Budget<'_>) -> u64 {
-    let catalog = survey.catalog.clone();
+pub fn run(prover: &mut Prover<'_>, first_seed: u64, budget: Budget<'_>) -> u64 {
+    let catalog = prover.catalog.clone();
     let is_required = |list: &&Vec<Listed>| {
-        survey.demands.has(&Case { earlier: Vec::new(), faults: vec![list[0].clone()] })
+        prover.demands.has(&Case { earlier: Vec::new(), faults: vec![list[0].clone()] })
     };
     let required: Vec<_> = catalog.all().iter().filter(is_required).collect();
     let mut count = 0;
@@ -78,17 +78,17 @@ pub fn run(survey: &mut Survey<'_>, first_seed: u64, budget: Budget<'_>) -> u64 
         let seeds = (count..count + 4 * budget.threads as u64)
             .map(|number| first_seed.wrapping_add(number));
         let Some(cases) =
-            seeds.map(|seed| draw(survey, &required, seed)).collect::<Option<Vec<_>>>()
+            seeds.map(|seed| draw(prover, &required, seed)).collect::<Option<Vec<_>>>()
         else {
             break;
         };
-        let outcomes = budget.play(survey.base, &Vec::from_iter(&cases));
+        let outcomes = budget.play(prover.base, &Vec::from_iter(&cases));
         for (case, outcome) in cases.into_iter().zip(outcomes) {
             let Some(outcome) = outcome else { return count };
             count += 1;
-            if has_news(survey, &case, &outcome) {
-                let (case, outcome) = shrunk(survey, case, outcome);
-                survey.ledger.judge(&case, &outcome, &survey.demands);
+            if has_news(prover, &case, &outcome) {
+                let (case, outcome) = shrunk(prover, case, outcome);
+                prover.results.judge(&case, &outcome, &prover.demands);
             }
         }
     }
@@ -96,14 +96,14 @@ pub fn run(survey: &mut Survey<'_>, first_seed: u64, budget: Budget<'_>) -> u64 
 }
 
 /// Whether a service misses that had missed nothing yet.
-fn has_news(survey: &Survey<'_>, case: &Case, outcome: &Outcome) -> bool {
+fn has_news(prover: &Prover<'_>, case: &Case, outcome: &Outcome) -> bool {
     outcome.impacts.iter().any(|(service, impact)| {
-        miss_of(service, impact, case, &survey.demands).is_some()
-            && survey.ledger.misses.keys().all(|(known, _)| known != service)
+        miss_of(service, impact, case, &prover.demands).is_some()
+            && prover.results.misses.keys().all(|(known, _)| known != service)
     })
 }
 
-fn shrunk(survey: &Survey<'_>, mut case: Case, mut outcome: Outcome) -> (Case, Outcome) {
+fn shrunk(prover: &Prover<'_>, mut case: Case, mut outcome: Outcome) -> (Case, Outcome) {
     loop {
         let sooner = case.earlier.first().map(|first| first.at).filter(|at| !at.is_zero()).map(
             |pause: Duration| {
@@ -116,8 +116,8 @@ fn shrunk(survey: &Survey<'_>, mut case: Case, mut outcome: Outcome) -> (Case, O
         );
         let simpler = shorter(&case.earlier).chain(sooner).find_map(|earlier| {
             let candidate = Case { earlier, faults: case.faults.clone() };
-            let outcome = candidate.play(survey.base).ok()?.outcome();
-            has_news(survey, &candidate, &outcome).then_some((candidate, outcome))
+            let outcome = candidate.play(prover.base).ok()?.outcome();
+            has_news(prover, &candidate, &outcome).then_some((candidate, outcome))
         });
         let Some(simpler) = simpler else { return (case, outcome) };
         (case, outcome) = simpler;

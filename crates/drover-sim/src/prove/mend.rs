@@ -9,11 +9,11 @@ use drover_model::{Operation, ServiceName, Spec, SpecId};
 
 use super::cases::Case;
 use super::change::Change;
-use super::ledger::{Miss, Square};
 use super::remedies;
+use super::results::{CellKey, Miss};
 use super::situation::Situation;
 use super::trials::Budget;
-use super::{Mend, Survey};
+use super::{Mend, Prover};
 use crate::Subject;
 use crate::rehearsal::Rehearsal;
 
@@ -23,7 +23,7 @@ const ROUNDS: usize = 5;
 /// The cluster with some changes, and what it then misses.
 struct Attempt {
     rehearsal: Rehearsal,
-    misses: BTreeMap<Square, Miss>,
+    misses: BTreeMap<CellKey, Miss>,
 }
 
 impl Attempt {
@@ -48,8 +48,8 @@ impl Attempt {
         let total = |attempt: &Self| {
             (direct(attempt), attempt.misses.values().map(|miss| miss.count).sum::<usize>())
         };
-        let has_moved_on = other.misses.iter().any(|(square, old)| {
-            self.misses.get(square).is_none_or(|new| {
+        let has_moved_on = other.misses.iter().any(|(key, old)| {
+            self.misses.get(key).is_none_or(|new| {
                 new.cause != old.cause
                     || new.downtime.zip(old.downtime).is_some_and(|(new, old)| new < old * 9 / 10)
             })
@@ -77,8 +77,8 @@ impl Checker<'_> {
         let mut subject = self.subject.clone();
         changes
             .iter()
-            .flat_map(|change| &change.deeds)
-            .for_each(|deed| deed.apply_to(&mut subject));
+            .flat_map(|change| &change.manual_steps)
+            .for_each(|step| step.apply_to(&mut subject));
         let mut specs = Vec::from_iter(merged(changes, &[]).into_values());
         // Mended files start afresh. An apply refuses to change a pool in use, as its data must move.
         let is_of_files = subject.is_of_files;
@@ -89,11 +89,11 @@ impl Checker<'_> {
         let rehearsal = Rehearsal::new(&subject, &Vec::from_iter(operations));
         let is_valid =
             rehearsal.refusals().is_empty() && rehearsal.specs().validation_errors().is_empty();
-        let mut survey = Survey::of(&rehearsal, self.budget).ok().filter(|_| is_valid)?;
-        survey.try_required();
-        let is_complete = survey.ledger.has_covered_all();
-        survey.try_cases(self.histories.iter().cloned());
-        let misses = survey.ledger.misses;
+        let mut prover = Prover::of(&rehearsal, self.budget).ok().filter(|_| is_valid)?;
+        prover.try_required();
+        let is_complete = prover.results.has_covered_all();
+        prover.try_cases(self.histories.iter().cloned());
+        let misses = prover.results.misses;
         (is_complete && !self.budget.is_spent()).then_some(Attempt { rehearsal, misses })
     }
 }
@@ -116,16 +116,16 @@ fn merged(changes: &[&Change], originals: &[Spec]) -> BTreeMap<SpecId, Spec> {
 pub fn find(
     subject: &Subject,
     asked: &[Operation],
-    survey: &Survey<'_>,
+    prover: &Prover<'_>,
     budget: Budget<'_>,
 ) -> Vec<(Mend, BTreeSet<ServiceName>)> {
-    let misses = survey.ledger.misses.clone();
+    let misses = prover.results.misses.clone();
     let histories = misses
         .values()
         .map(|miss| miss.case.clone())
         .filter(|case| case.earlier.iter().any(|earlier| earlier.lasting.is_some()));
     let checker = Checker { subject, asked, histories: histories.collect(), budget };
-    let first = Attempt { rehearsal: survey.base.clone(), misses };
+    let first = Attempt { rehearsal: prover.base.clone(), misses };
     let mut changes = Vec::<Change>::new();
     let mut best = None;
     // Some changes help only together. So a round that has found nothing is followed by one that
@@ -136,7 +136,7 @@ pub fn find(
         for remedy in remedies::ALL {
             let current: &Attempt = best.as_ref().unwrap_or(&first);
             let situation = Situation {
-                original: survey.base.specs(),
+                original: prover.base.specs(),
                 rehearsal: &current.rehearsal,
                 misses: &current.misses,
             };

@@ -7,9 +7,9 @@ mod batches;
 mod cases;
 mod change;
 mod histories;
-mod ledger;
 mod mend;
 mod remedies;
+mod results;
 mod situation;
 mod symmetry;
 mod trials;
@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 use crate::Subject;
 use crate::rehearsal::{Rehearsal, embody};
 use cases::{Catalog, Demands};
-use ledger::Ledger;
+use results::Results;
 use trials::{Budget, Trials};
 pub use verdict::{Cell, Covered, Finding, Mend, Row, Verdict};
 
@@ -95,30 +95,35 @@ pub fn prove(
     if let Some(why) = base.refusals().first() {
         return Err(ErrorKind::Refused.because(format!("the change would be refused: {why}")));
     }
-    let mut survey = Survey::of(&base, budget)?;
-    survey.try_required();
-    let is_complete = survey.ledger.has_covered_all();
+    let mut prover = Prover::of(&base, budget)?;
+    prover.try_required();
+    let is_complete = prover.results.has_covered_all();
     let mut mends = Vec::new();
     if inquiry.scope >= Scope::Singles {
-        survey.try_others(survey.catalog.singles());
+        prover.try_others(prover.catalog.singles());
     }
-    let mend = |survey: &Survey<'_>, budget| mend::find(subject, &changes, survey, budget);
+    let mut mends_timed_out = false;
+    let mut mend = |prover: &Prover<'_>, budget: Budget<'_>| {
+        let found = mend::find(subject, &changes, prover, budget);
+        mends_timed_out = budget.is_spent();
+        found
+    };
     if inquiry.mend {
-        mends = mend(&survey, budget);
+        mends = mend(&prover, budget);
     }
     if inquiry.scope >= Scope::Pairs {
-        survey.try_others(survey.catalog.pairs());
+        prover.try_others(prover.catalog.pairs());
     }
-    let known = survey.ledger.misses.len();
-    let histories = histories::run(&mut survey, inquiry.seed, budget.for_another(inquiry.random.0));
-    if inquiry.mend && survey.ledger.misses.len() > known {
-        mends = mend(&survey, budget.for_another(inquiry.time_limit.0 / 4));
+    let known = prover.results.misses.len();
+    let histories = histories::run(&mut prover, inquiry.seed, budget.for_another(inquiry.random.0));
+    if inquiry.mend && prover.results.misses.len() > known {
+        mends = mend(&prover, budget.for_another(inquiry.time_limit.0 / 4));
     }
 
-    let mut findings = verdict::findings(&base, &survey.demands, &survey.ledger, &mends);
+    let mut findings = verdict::findings(&base, &prover.demands, &prover.results, &mends);
     if !changes.is_empty() && !findings.is_empty() {
         let before = Rehearsal::new(subject, &[]);
-        let mut earlier = Survey::of(&before, budget)?;
+        let mut earlier = Prover::of(&before, budget)?;
         earlier.try_required();
         findings.iter_mut().for_each(|finding| finding.is_new = earlier.upholds(finding));
     }
@@ -127,8 +132,9 @@ pub fn prove(
         complete: is_complete,
         findings,
         mends: mends.into_iter().map(|(mend, _)| mend).collect(),
-        grid: verdict::grid(&base, &survey.demands, &survey.ledger),
-        covered: survey.ledger.coverage(),
+        mends_timed_out,
+        grid: verdict::grid(&base, &prover.demands, &prover.results),
+        covered: prover.results.coverage(),
         histories,
         seed: inquiry.seed,
         assumptions: assumptions::of(&base, subject),
@@ -136,21 +142,21 @@ pub fn prove(
 }
 
 /// The trials of one cluster, and what they have shown so far.
-struct Survey<'a> {
+struct Prover<'a> {
     base: &'a Rehearsal,
     catalog: std::rc::Rc<Catalog>,
     demands: Demands,
     trials: Trials<'a>,
-    ledger: Ledger,
+    results: Results,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> Prover<'a> {
     fn of(base: &'a Rehearsal, budget: Budget<'a>) -> Result<Self, Error> {
         let demands = Demands::of(base)?;
         let catalog = Catalog::of(base, &demands).into();
-        let mut ledger = Ledger::default();
-        ledger.add_outages(base.down_already(), &demands);
-        Ok(Self { base, catalog, demands, trials: Trials::new(base, budget), ledger })
+        let mut results = Results::default();
+        results.add_outages(base.down_already(), &demands);
+        Ok(Self { base, catalog, demands, trials: Trials::new(base, budget), results })
     }
 
     fn try_required(&mut self) {
@@ -161,8 +167,8 @@ impl<'a> Survey<'a> {
             }
         }
         // A failover leaves the services elsewhere, and their new hosts can fail too.
-        let next = std::mem::take(&mut self.ledger.next_losses);
-        self.ledger.expect(cases::IN_A_ROW, next.len());
+        let next = std::mem::take(&mut self.results.next_losses);
+        self.results.expect(cases::IN_A_ROW, next.len());
         self.try_cases(next.into_iter());
     }
 
@@ -176,14 +182,14 @@ impl<'a> Survey<'a> {
 
     fn try_family(&mut self, family: &cases::Family) {
         let catalog = self.catalog.clone();
-        self.ledger.expect(&catalog.sample(family).name(), catalog.count(family));
+        self.results.expect(&catalog.sample(family).name(), catalog.count(family));
         self.try_cases(catalog.cases(family));
     }
 
     fn try_cases(&mut self, cases: impl Iterator<Item = cases::Case>) {
-        let Self { trials, ledger, demands, .. } = self;
+        let Self { trials, results, demands, .. } = self;
         trials.run(cases, |case, outcome, was_simulated| {
-            ledger.add(case, outcome, was_simulated, demands)
+            results.add(case, outcome, was_simulated, demands)
         });
     }
 
@@ -191,9 +197,9 @@ impl<'a> Survey<'a> {
     fn upholds(&self, finding: &Finding) -> bool {
         let service = &finding.service;
         let kinds = finding.fault.parse().ok();
-        self.ledger.has_covered_all()
+        self.results.has_covered_all()
             && self.base.running().any(|name| name == service)
             && kinds.is_none_or(|kinds| self.demands.includes(service, &kinds))
-            && !self.ledger.misses.contains_key(&(service.clone(), finding.fault.clone()))
+            && !self.results.misses.contains_key(&(service.clone(), finding.fault.clone()))
     }
 }

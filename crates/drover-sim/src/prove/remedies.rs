@@ -10,7 +10,7 @@ use drover_model::{
     ReasonCode, Replicas, Role, Service, Span, Spec, StopFailure, Topology, Watchdog,
 };
 
-use super::change::{Change, Deed};
+use super::change::{Change, ManualStep};
 use super::situation::{Situation, fresh};
 use crate::Cause;
 use crate::rehearsal::{Domain, device_name, needs_provisioning};
@@ -74,11 +74,11 @@ fn lacks_proof(cause: Cause) -> bool {
     matches!(cause, Cause::Status(ReasonCode::NoProof | ReasonCode::Fencing | ReasonCode::Deposing))
 }
 
-fn deed(summary: &str, deed: Deed, is_worth_trying: bool) -> Vec<Change> {
+fn step(summary: &str, step: ManualStep, is_worth_trying: bool) -> Vec<Change> {
     Vec::from_iter(is_worth_trying.then(|| Change {
         summary: summary.to_owned(),
         edits: Vec::new(),
-        deeds: vec![deed],
+        manual_steps: vec![step],
     }))
 }
 
@@ -93,15 +93,19 @@ fn devices_mut(host: &mut Host) -> impl Iterator<Item = &mut drover_model::Fence
 fn thaw(now: &Situation<'_>) -> Vec<Change> {
     let is_frozen =
         now.rehearsal.sim().store.records.keys().any(|key| matches!(key, Key::Freeze(_)));
-    deed("end the freezes that `drover status` lists", Deed::Thaw, is_frozen && now.has(|_| true))
+    step(
+        "end the freezes that `drover status` lists",
+        ManualStep::Thaw,
+        is_frozen && now.has(|_| true),
+    )
 }
 
 fn repair_devices(now: &Situation<'_>) -> Vec<Change> {
     let is_broken =
         now.rehearsal.sim().machines.iter().any(|machine| !machine.member.device_faults.is_empty());
-    deed(
+    step(
         "repair the fence devices that `drover doctor` names",
-        Deed::RepairDevices,
+        ManualStep::RepairDevices,
         is_broken && now.has(|_| true),
     )
 }
@@ -109,9 +113,9 @@ fn repair_devices(now: &Situation<'_>) -> Vec<Change> {
 fn provision(now: &Situation<'_>) -> Vec<Change> {
     let services = now.services(lacks_room).into_iter().filter(|spec| needs_provisioning(spec));
     let names = Vec::from_iter(services.map(|spec| &spec.name));
-    deed(
+    step(
         &format!("run `drover provision` for {}", some_of(&names)),
-        Deed::Provision,
+        ManualStep::Provision,
         !names.is_empty(),
     )
 }
@@ -199,11 +203,12 @@ fn with_voters(now: &Situation<'_>, count: usize) -> Option<Change> {
         voters.push(host);
     }
     let summary = Vec::from_iter(steps.iter().map(|(words, ..)| words.as_str())).join(", and ");
-    let deeds = steps.iter().map(|(_, host, role)| Deed::Role(host.name.clone(), *role)).collect();
+    let manual_steps =
+        steps.iter().map(|(_, host, role)| ManualStep::Role(host.name.clone(), *role)).collect();
     let specs = steps.iter().cloned().map(|(_, host, role)| {
         Spec::Host(Host { status: HostStanding { role: Some(role), lost: false }, ..host })
     });
-    Some(Change { deeds, ..now.change(specs, |_| summary.clone())? })
+    Some(Change { manual_steps, ..now.change(specs, |_| summary.clone())? })
 }
 
 /// Takes each host's last fence method out of the domains that fail with its other paths.
@@ -560,7 +565,8 @@ fn add_hosts(now: &Situation<'_>) -> Vec<Change> {
                 ..model.clone()
             });
         }
-        let deeds = new.iter().map(|host| Deed::Role(host.name.clone(), Role::Agent)).collect();
+        let manual_steps =
+            new.iter().map(|host| ManualStep::Role(host.name.clone(), Role::Agent)).collect();
         let like = some_of(&Vec::from_iter(models.iter().map(|model| &model.name)));
         let place =
             now.levels().first().map(|level| format!(" in another {level}")).unwrap_or_default();
@@ -576,7 +582,7 @@ fn add_hosts(now: &Situation<'_>) -> Vec<Change> {
         let change = now.change(new.into_iter().map(Spec::Host).chain(widened), |_| {
             format!("add {names}{place}, equipped like {like}")
         })?;
-        Some(Change { deeds, ..change })
+        Some(Change { manual_steps, ..change })
     };
     let counts = BTreeSet::from([1, models.len().div_ceil(2), models.len()]);
     counts

@@ -11,7 +11,7 @@ use crate::Cause;
 use crate::rehearsal::{Impact, Outcome, ProofNeeded};
 
 /// A service, and the name of a kind of fault or of a pair. That is empty for no fault at all.
-pub type Square = (ServiceName, String);
+pub type CellKey = (ServiceName, String);
 
 #[derive(Clone)]
 pub struct Miss {
@@ -25,18 +25,18 @@ pub struct Miss {
 }
 
 #[derive(Default)]
-pub struct Ledger {
+pub struct Results {
     /// The longest downtime, which is absent if the service stays down, and its case.
-    pub worst: BTreeMap<Square, (Option<Duration>, Case)>,
+    pub worst: BTreeMap<CellKey, (Option<Duration>, Case)>,
     /// What a service must survive, and does not.
-    pub misses: BTreeMap<Square, Miss>,
+    pub misses: BTreeMap<CellKey, Miss>,
     /// The losses of the hosts that took something over from a lost one.
     pub next_losses: Vec<Case>,
     successors: BTreeSet<(HostName, ProofNeeded)>,
     covered: Vec<Covered>,
 }
 
-impl Ledger {
+impl Results {
     pub fn expect(&mut self, fault: &str, count: usize) {
         match self.covered.iter_mut().find(|covered| covered.fault == fault) {
             Some(covered) => covered.cases += count,
@@ -91,18 +91,18 @@ impl Ledger {
     pub fn judge(&mut self, case: &Case, outcome: &Outcome, demands: &Demands) {
         let name = case.name();
         for (service, impact) in &outcome.impacts {
-            let square = (service.clone(), name.clone());
+            let key = (service.clone(), name.clone());
             let downtime = impact.failure.is_none().then_some(impact.downtime);
             let rank = |downtime: Option<Duration>| downtime.unwrap_or(Duration::MAX);
             if case.earlier.is_empty()
                 && downtime != Some(Duration::ZERO)
-                && self.worst.get(&square).is_none_or(|(worst, _)| rank(*worst) < rank(downtime))
+                && self.worst.get(&key).is_none_or(|(worst, _)| rank(*worst) < rank(downtime))
             {
-                self.worst.insert(square.clone(), (downtime, case.clone()));
+                self.worst.insert(key.clone(), (downtime, case.clone()));
             }
             if let Some((cause, why)) = miss_of(service, impact, case, demands) {
                 let first = || Miss { case: case.clone(), cause, why, downtime, count: 0 };
-                self.misses.entry(square).or_insert_with(first).count += 1;
+                self.misses.entry(key).or_insert_with(first).count += 1;
             }
         }
     }

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::cases::with_all_needed;
 use super::change::{Change, Edit};
-use super::ledger::{Miss, Square};
+use super::results::{CellKey, Miss};
 use crate::rehearsal::{Domain, OUTSIDE_CONTROLLER, Rehearsal};
 use crate::report::some_of;
 use crate::{Cause, Supposition};
@@ -16,7 +16,7 @@ pub struct Situation<'a> {
     /// The specs before any mend.
     pub original: &'a Specs,
     pub rehearsal: &'a Rehearsal,
-    pub misses: &'a BTreeMap<Square, Miss>,
+    pub misses: &'a BTreeMap<CellKey, Miss>,
 }
 
 /// A name like `stem` that is not taken.
@@ -112,7 +112,11 @@ impl Situation<'_> {
         let edits: Vec<_> = specs.into_iter().filter_map(edit).collect();
         let name = |edit: &Edit| json!(edit.after)["name"].as_str().unwrap_or_default().to_owned();
         let names = some_of(&Vec::from_iter(edits.iter().map(name)));
-        (!edits.is_empty()).then(|| Change { summary: summary(&names), edits, deeds: Vec::new() })
+        (!edits.is_empty()).then(|| Change {
+            summary: summary(&names),
+            edits,
+            manual_steps: Vec::new(),
+        })
     }
 
     pub fn edit_services(

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::cases::{Case, Demands, with_all_needed};
-use super::ledger::{Ledger, Miss, Square, miss_of};
+use super::results::{CellKey, Miss, Results, miss_of};
 use crate::rehearsal::{Outcome, Rehearsal};
 use crate::{Cause, Entry, Supposition};
 
@@ -24,6 +24,8 @@ pub struct Verdict {
     pub findings: Vec<Finding>,
     /// They were checked together.
     pub mends: Vec<Mend>,
+    /// The time ran out in the search for mends.
+    pub mends_timed_out: bool,
     pub grid: Vec<Row>,
     pub covered: Vec<Covered>,
     /// How many random histories ran, with the seeds from `seed` on.
@@ -111,23 +113,22 @@ fn story(base: &Rehearsal, timeline: &[Entry], service: &ServiceName) -> Vec<Ent
 }
 
 /// A pair is left out if the service misses one of its two faults alone.
-fn is_shortest(ledger: &Ledger, (service, _): &Square, miss: &Miss) -> bool {
+fn is_shortest(results: &Results, (service, _): &CellKey, miss: &Miss) -> bool {
     let alone =
         miss.case.faults.iter().map(|fault| (service.clone(), fault.kind.name().to_owned()));
-    miss.case.faults.len() < 2
-        || !alone.into_iter().any(|square| ledger.misses.contains_key(&square))
+    miss.case.faults.len() < 2 || !alone.into_iter().any(|key| results.misses.contains_key(&key))
 }
 
 pub fn findings(
     base: &Rehearsal,
     demands: &Demands,
-    ledger: &Ledger,
+    results: &Results,
     mends: &[(Mend, BTreeSet<ServiceName>)],
 ) -> Vec<Finding> {
     let mut timelines = Vec::<(&Case, Vec<Entry>, Outcome)>::new();
     let mut findings = Vec::new();
-    for (square @ (service, fault), miss) in &ledger.misses {
-        if !is_shortest(ledger, square, miss) {
+    for (key @ (service, fault), miss) in &results.misses {
+        if !is_shortest(results, key, miss) {
             continue;
         }
         let case = &miss.case;
@@ -137,7 +138,7 @@ pub fn findings(
             );
         }
         let timeline = timelines.iter().find(|(known, ..)| *known == case);
-        // The ledger's words may be those of a case that is like this one, with other names.
+        // The stored words may be those of a case that is like this one, with other names.
         let impact = timeline.and_then(|(.., outcome)| outcome.impacts.get(service));
         let own = impact.and_then(|impact| miss_of(service, impact, case, demands));
         let (cause_code, cause) = own.unwrap_or_else(|| (miss.cause, miss.why.clone()));
@@ -161,13 +162,13 @@ pub fn findings(
     findings
 }
 
-pub fn grid(base: &Rehearsal, demands: &Demands, ledger: &Ledger) -> Vec<Row> {
+pub fn grid(base: &Rehearsal, demands: &Demands, results: &Results) -> Vec<Row> {
     let row = |service: &ServiceName| {
-        let squares = ledger
+        let worst = results
             .worst
             .range((service.clone(), String::new())..)
             .take_while(|((name, _), _)| name == service);
-        let cells = squares.map(|((_, fault), (downtime, case))| {
+        let cells = worst.map(|((_, fault), (downtime, case))| {
             (
                 fault.clone(),
                 Cell { faults: case.suppositions(), downtime_seconds: downtime.map(seconds) },

@@ -106,9 +106,11 @@ fn other_clusters_are_judged_as_the_manual_says_and_mended() {
     let [rack_a, rack_b] = ["a", "b"].map(|rack| format!("{pdu}, location: {{rack: {rack}}}"));
     let [disk_a, disk_b] = ["a", "b"]
         .map(|rack| format!("{}, location: {{rack: {rack}}}", sbd("location: {rack: a}")));
+    let patient = "\n- {kind: Cluster, fail_after: 30s}";
     let no_spare = "topology: flex, replicas: {min: 2, target: 2, max: 3}, survive: [rollout]";
     let cases = [
         (cluster([pdu; 3], &postgres("survive: [host]", "synchronous: 0")), None),
+        (cluster([pdu; 3], &(postgres("survive: [host]", "synchronous: 0") + patient)), None),
         (cluster([pdu_voting; 3], &mirrored("survive: [link]")), None),
         (cluster([fed; 3], &db("survive: [crash+feed], placement: {hosts: [h1, h2]}")), None),
         (
@@ -178,7 +180,10 @@ fn a_plan_tells_what_would_no_longer_survive_and_a_drill_refuses_it() {
     assert!(!verdict["assumptions"].to_string().contains("a start takes"), "{verdict}");
 
     site.write("pinned.yaml", &db("h1"));
-    tells(&host.ok("plan -f pinned.yaml"), &["db would no longer survive if h1 loses power"]);
+    for command in ["plan", "apply --dry-run"] {
+        let said = host.ok(&format!("{command} -f pinned.yaml"));
+        tells(&said, &["db would no longer survive if h1 loses power"]);
+    }
     site.write("wider.yaml", &db("h2, h1"));
     assert!(!host.ok("plan -f wider.yaml").contains("survive"));
     tells(&host.exits(3, "drill h1 --yes"), &["maintenance window"]);

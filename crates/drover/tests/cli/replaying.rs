@@ -31,6 +31,9 @@ resources:
         &[r#""name":"db""#, "made-up", r#"{"fence":{"confirm":false,"host":"h1"}}"#],
     );
 
+    tells(&elsewhere.ok("replay report.tar --service bd"), &["about a service named bd"]);
+    assert!(!said.contains("about a service named"));
+
     let mut archive = tar::Archive::new(std::fs::File::open(site.path("report.tar")).unwrap());
     let mut entries = archive.entries().unwrap().map(Result::unwrap);
     let recording = entries.find(|entry| entry.path().unwrap().ends_with("recording.jsonl"));
