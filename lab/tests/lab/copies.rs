@@ -130,7 +130,7 @@ lab_test!(an_asynchronous_replica_takes_over_after_a_long_fail_after, 3, |lab| {
     let cluster = Cluster::form(lab);
     cluster.fence_with_power_strip();
     let copies = Copies::start(lab, &["synchronous: 0"]);
-    cluster.apply("kind: Cluster\nfail_after: 40s");
+    cluster.apply("kind: Cluster\nfail_after: 60s");
     let leader = Cluster::wait_on(&lab.hosts[0], "one leads", |now| now.cluster.leader.clone());
     let old = lab.others(lab.host(&leader))[0];
     if copies.settle().name != old.name {

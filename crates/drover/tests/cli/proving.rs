@@ -106,7 +106,7 @@ fn other_clusters_are_judged_as_the_manual_says_and_mended() {
     let [rack_a, rack_b] = ["a", "b"].map(|rack| format!("{pdu}, location: {{rack: {rack}}}"));
     let [disk_a, disk_b] = ["a", "b"]
         .map(|rack| format!("{}, location: {{rack: {rack}}}", sbd("location: {rack: a}")));
-    let patient = "\n- {kind: Cluster, fail_after: 30s}";
+    let patient = "\n- {kind: Cluster, fail_after: 60s}";
     let no_spare = "topology: flex, replicas: {min: 2, target: 2, max: 3}, survive: [rollout]";
     let cases = [
         (cluster([pdu; 3], &postgres("survive: [host]", "synchronous: 0")), None),
