@@ -185,6 +185,9 @@ pub struct CopyStanding {
     pub left: Option<Departure>,
     /// Where a primary ended, if it was demoted in good order.
     pub demoted_at: Option<Position>,
+    /// When a check last found that the copy had stopped following, by its host's clock.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lost_primary_at: Option<Moment>,
 }
 
 /// A copy's promise that it takes nothing more from the primary of an epoch, or from an earlier one.

@@ -16,6 +16,7 @@ use super::decide::{self, Act, Decision, decided, stop, wait};
 use super::election;
 use crate::commit::TxnBuilder;
 use crate::protocol::{Grant, Instance, Reason, Replication};
+use crate::snapshot::Snapshot;
 use crate::state::ClusterState;
 
 /// Why the replica on this host cannot be promoted now, whatever data it holds.
@@ -393,6 +394,19 @@ pub fn notify_replicas(
     }
 }
 
+/// Whether the replica has lost the primary, which has passed no check since. A replica may notice
+/// its death before the controller does.
+fn may_have_seen_it_die(snapshot: Snapshot<'_>, replica: &Grant, primary: &Grant) -> bool {
+    let checked_by = || {
+        let lost_at = snapshot.seen(&replica.host, replica.epoch)?.copy.as_ref()?.lost_primary_at?;
+        let lost_at = snapshot.detector.sessions.get(&replica.host)?.our_time_of(lost_at)?;
+        let database = primary.resolved.resources.iter().find(|each| each.reports_position())?;
+        Some(lost_at + database.check.interval.0)
+    };
+    checked_by()
+        .is_some_and(|due| !snapshot.detector.ran_after(&primary.host, Some(&primary.boot), due))
+}
+
 /// Works out which replicas are in sync with this primary, which must be up and heard.
 pub fn replication_under(context: &ServiceContext<'_>, primary: &Grant) -> Replication {
     let snapshot = context.snapshot;
@@ -407,12 +421,9 @@ pub fn replication_under(context: &ServiceContext<'_>, primary: &Grant) -> Repli
             snapshot.serves(grant)
         };
         let follows = snapshot.seen(&grant.host, grant.epoch).and_then(|seen| seen.follows);
-        // A replica may notice the primary's death before the controller does. So one that has lost
-        // touch is stale only once the primary has reported a write that it lacks.
-        let position = |grant| snapshot.copy_report(grant).and_then(|report| report.position);
-        let lacks_nothing = position(primary).is_some_and(|end| position(grant) >= Some(end));
         is_there
-            && (follows.is_none_or(|epoch| epoch == primary.epoch) || was_current && lacks_nothing)
+            && (follows.is_none_or(|epoch| epoch == primary.epoch)
+                || was_current && may_have_seen_it_die(snapshot, grant, primary))
             && context.spec.and_then(|spec| snapshot.score(spec, &grant.host)) >= Some(0)
     };
     let replicas = snapshot.state.grants_of(context.name).map(|(_, grant)| grant).filter(keeps_up);

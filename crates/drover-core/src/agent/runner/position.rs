@@ -112,8 +112,10 @@ impl Runner {
                 Some(Departure { from, report: report.clone(), was_following });
             self.copy.must_leave = false;
         }
-        if !report.is_following && !report.is_primary {
+        if !report.is_following && !report.is_primary && slot.following.reached != Epoch::default()
+        {
             slot.following.reached = Epoch::default();
+            self.copy.standing.lost_primary_at = Some(now);
         }
         let order = &self.persisted.order;
         let quorum = order.replication().and_then(|order| order.quorum.as_ref());
