@@ -32,14 +32,17 @@ pub fn members<'a>(context: &ServiceContext<'a>) -> impl Iterator<Item = &'a Hos
     wanted.filter_map(|(_, instance)| instance.assigned_host.as_ref())
 }
 
-/// The voters for a primary. An election must hear from most voters, so a member that is not
-/// `fit`, or that could not be promoted, is one only if there are too few others.
+/// The voters for a primary. An election must hear from most voters, so a member that is
+/// away, or that could not be promoted, becomes one only if too few others are there.
 fn voters(
     context: &ServiceContext<'_>,
     spec: &Service,
     primary: &HostName,
-    is_fit: impl Fn(&HostName) -> bool,
+    earlier: &BTreeSet<HostName>,
+    is_there: impl Fn(&HostName) -> bool,
 ) -> BTreeSet<HostName> {
+    // A voter that is away stays one, as it is the only way to hear of the writes that it took.
+    let is_fit = |host: &HostName| earlier.contains(host) || is_there(host);
     let placement = &spec.placement;
     let may_succeed = |host: &HostName| {
         !placement.never_primary.contains(host) && !placement.dr_hosts.contains(host)
@@ -48,8 +51,11 @@ fn voters(
         members(context).filter(|host| *host != primary && is_chosen(host)).cloned().collect()
     };
     let choices = [those(&|host| is_fit(host) && may_succeed(host)), those(&is_fit)];
-    let enough = choices.into_iter().find(|voters| voters.len() >= spec.acks() as usize);
-    enough.unwrap_or_else(|| those(&|_| true))
+    let with_enough = |counts: &dyn Fn(&&HostName) -> bool| {
+        choices.iter().find(|voters| voters.iter().filter(counts).count() >= spec.acks() as usize)
+    };
+    let enough = with_enough(&|host| is_there(host)).or_else(|| with_enough(&|_| true));
+    enough.cloned().unwrap_or_else(|| those(&|_| true))
 }
 
 fn push(elections: &mut Elections, quorum: Quorum) {
@@ -72,7 +78,7 @@ pub fn begin(
         departures(context)
             .any(|(grant, left)| grant.host == *host && left.report.position.is_some())
     };
-    let voters = voters(context, spec, &primary.host, has_left);
+    let voters = voters(context, spec, &primary.host, &BTreeSet::new(), has_left);
     let Grant { host, epoch, .. } = primary.clone();
     push(elections, Quorum { serial, primary: host, epoch, voters, acks: spec.acks() });
 }
@@ -106,12 +112,11 @@ pub fn maintain(
         elections.data_id = report.data_id.clone();
     }
     let Some(last) = elections.quorums.last().cloned() else { return };
-    // A voter that is away stays one, as it is the only way to hear of the writes that it took.
-    let is_fit = |host: &HostName| {
+    let serves = |host: &HostName| {
         let replica = snapshot.state.grant_at(context.name, Part::Main, host);
-        last.voters.contains(host) || replica.is_some_and(|(_, grant)| snapshot.serves(grant))
+        replica.is_some_and(|(_, grant)| snapshot.serves(grant))
     };
-    let (voters, acks) = (voters(context, spec, &primary.host, is_fit), spec.acks());
+    let (voters, acks) = (voters(context, spec, &primary.host, &last.voters, serves), spec.acks());
     if (&voters, acks) != (&last.voters, last.acks) {
         push(elections, Quorum { serial: txn.next_serial(), voters, acks, ..last });
     } else if report.is_some_and(|report| report.settled == Some(last.serial)) {

@@ -51,7 +51,10 @@ impl Dice {
             .map(|(index, name)| (name.clone(), role(index)))
             .collect();
         let has_address = self.chance(15);
-        let database = self.database_spec(copies, has_address);
+        let mut database = self.database_spec(copies, has_address);
+        if copies > 2 && seed.is_multiple_of(3) {
+            database["placement"] = json!({"never_primary": ["h3"]});
+        }
         let Spec::Service(service) = parse(database.clone()) else {
             unreachable!("it is a service")
         };

@@ -1,6 +1,6 @@
 //! Gives the promotable services of a scenario a `primary_where`, which hosts break for a while.
 
-use drover_model::{Lifetime, Operation, Span, Topology};
+use drover_model::{Hook, Lifetime, Operation, Span, Spec, Topology};
 use serde_json::json;
 
 use super::{Dice, every_service, parse};
@@ -17,6 +17,9 @@ impl Dice {
             service.placement.primary_rule = parse(json!(format!("not {BARRED}")));
             has_any = true;
         }
+        // A switchover is a move, which a hook would be right to refuse for ever.
+        let vetoes = |hook: &Hook| hook.command == ["fail"] || hook.command == ["hang"];
+        scenario.specs.retain(|spec| !matches!(spec, Spec::Hook(hook) if has_any && vetoes(hook)));
         for _ in (0..2 + self.below(5)).filter(|_| has_any) {
             let at = Span::millis(self.below(scenario.until.0.as_millis() as u32).into());
             let operation = Operation::Attribute {
