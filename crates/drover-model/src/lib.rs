@@ -84,7 +84,7 @@ pub use inventory::*;
 pub use job::*;
 pub use likeness::Likeness;
 pub use lock::*;
-pub use mask::{BLANK, CUT, Mask, names_a_secret};
+pub use mask::{BLANK, CUT, Mask, names_a_secret, secrets_in_command};
 pub use mirror::*;
 pub use name::*;
 pub use oidc::{Oidc, is_private_url};

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use serde_json::Value as Json;
+
 use crate::{SecretText, Specs};
 
 /// Begins a text whose start was cut off, perhaps within a secret.
@@ -16,8 +18,34 @@ const SHORTEST_PART: usize = 16;
 pub fn names_a_secret(key: &str) -> bool {
     const PARTS: [&str; 8] =
         ["passw", "passphrase", "secret", "token", "_key", "apikey", "community", "url"];
-    let key = key.to_lowercase();
+    let key = key.to_lowercase().replace('-', "_");
     PARTS.iter().any(|part| key.contains(part))
+}
+
+/// The secrets that a command spells out, if this is a command's text or its list of arguments.
+pub fn secrets_in_command(value: &Json) -> Vec<&str> {
+    match value {
+        Json::String(text) => secrets_among(text.split_whitespace()),
+        Json::Array(items) => secrets_among(items.iter().filter_map(Json::as_str)),
+        _ => Vec::new(),
+    }
+}
+
+/// Finds those of `--password=X`, `--password X`, `PASSWORD=X` and `scheme://user:X@host`.
+fn secrets_among<'a>(words: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    let is_name = |name: &str| !name.contains(['=', ' ']) && names_a_secret(name);
+    let mut found = Vec::new();
+    let mut last = "";
+    for word in words {
+        let follows_flag = last.starts_with('-') && is_name(last) && !word.starts_with('-');
+        let assigned = word.split_once('=').filter(|(name, _)| is_name(name));
+        let login = word.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@'));
+        let pairs = assigned.into_iter().chain(login.and_then(|(login, _)| login.split_once(':')));
+        found.extend(pairs.map(|(_, secret)| secret).chain(follows_flag.then_some(word)));
+        last = word;
+    }
+    let bare = found.into_iter().map(|secret| secret.trim_matches(['"', '\'', ';']));
+    bare.filter(|secret| !secret.starts_with('$')).collect()
 }
 
 /// The texts to hide, indexed by their first bytes.
@@ -101,4 +129,22 @@ fn a_secret_is_hidden_whole_cut_quoted_or_in_its_long_parts() {
     ] {
         assert_eq!(mask.apply(text), shown);
     }
+}
+
+#[test]
+fn a_commands_secrets_are_known_by_their_names() {
+    let arguments = serde_json::json!([
+        "run",
+        "--password=two words",
+        "--api-key",
+        "k1",
+        "--no-token",
+        "-v",
+        "--user",
+        "ann",
+        "pg://ann:p@ss@db/x"
+    ]);
+    assert_eq!(secrets_in_command(&arguments), ["two words", "k1", "p@ss"]);
+    let line = "DB_PASSWORD='p1' run --token t1; run --token $TOKEN --port=80 http://db:80/".into();
+    assert_eq!(secrets_in_command(&line), ["p1", "t1"]);
 }

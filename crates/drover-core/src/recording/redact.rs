@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 
 use drover_model::{
     BLANK, FenceDevice, Mask, Operation, SecretRef, SecretText, digest, names_a_secret,
+    secrets_in_command,
 };
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -80,6 +81,10 @@ struct Secrets {
 impl Secrets {
     fn gather(&mut self, whole: &Json) {
         walk(whole, &mut Place::default(), &mut |place, value| {
+            if place.kind.is_some() && !place.is_data_of("Config") {
+                let parts = secrets_in_command(value).into_iter().flat_map(literal_parts);
+                self.to_mask.extend(parts.map(|part| SecretText(part.into())));
+            }
             let Some(text) = value.as_str() else { return };
             if place.is_data_of("Secret") || place.is_data_of("Config") {
                 let next = format!("hidden-{}", self.stand_ins.len());

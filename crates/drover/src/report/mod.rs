@@ -14,7 +14,9 @@ use drover_api::{
     MaybeStale, RECORDING, SPECS, STATUS,
 };
 use drover_daemon::OrCannot;
-use drover_model::{Error, ErrorKind, HostName, Status, names_a_secret};
+use drover_model::{
+    Error, ErrorKind, HostName, Mask, SecretText, Status, names_a_secret, secrets_in_command,
+};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -149,8 +151,19 @@ fn redacted(value: &impl Serialize) -> Vec<u8> {
 }
 
 fn redact(value: &mut Value) {
+    let secrets = secrets_in_command(value).into_iter().map(|secret| SecretText(secret.into()));
+    let mask: Mask = Vec::from_iter(secrets).iter().collect();
+    let apply = |value: &mut Value| {
+        if let Value::String(text) = value {
+            *text = mask.apply(text);
+        }
+    };
     match value {
-        Value::Array(items) => items.iter_mut().for_each(redact),
+        Value::String(_) => apply(value),
+        Value::Array(items) => {
+            items.iter_mut().for_each(apply);
+            items.iter_mut().for_each(redact);
+        }
         // A reference to a Secret gives nothing away.
         Value::Object(keys) if keys.len() == 1 && keys.get("secret").is_some_and(is_reference) => {}
         Value::Object(keys) => {

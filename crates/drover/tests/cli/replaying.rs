@@ -3,6 +3,7 @@
 use crate::harness::*;
 
 const SECRET: &str = "correct-horse-battery";
+const ARGUMENT: &str = "staple-in-a-command";
 
 #[test]
 fn a_failover_replays_from_a_report_that_has_no_secret() {
@@ -17,7 +18,8 @@ kind: Service
 name: app
 resources:
   - name: main
-    process: {{command: [sleep, 1d], env: {{KEY: {{secret: keys/password}}, PASSWORD: {SECRET}}}}}"
+    process: {{command: [sh, -c, sleep 1d, --token, {ARGUMENT}],
+      env: {{KEY: {{secret: keys/password}}, PASSWORD: {SECRET}}}}}"
     ));
     host.ok("host fence h1 --yes");
     until("db has failed over", || host.hosts_of("db") == ["h2"]);
@@ -39,6 +41,8 @@ resources:
     let recording = entries.find(|entry| entry.path().unwrap().ends_with("recording.jsonl"));
     let recording = std::io::read_to_string(recording.unwrap()).unwrap();
     assert!(recording.contains("PASSWORD") && !recording.contains(SECRET));
+
+    assert!(!site.read("report.tar").contains(ARGUMENT));
 
     // A replay decides anew, so it notices when it is told something else.
     let line = recording.lines().find(|line| line.contains("switched")).unwrap();
