@@ -1,10 +1,13 @@
 //! What each fence agent can prove, and how long it may take.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Driver, Failure, FenceDevice, FenceMethod, Medium, Resource, Value, digest};
+use crate::{
+    Driver, Failure, FenceDevice, FenceMethod, HostName, Medium, Resource, Specs, Value, digest,
+};
 
 /// Agents that report success and leave the host as it was.
 const INERT: [&str; 6] = [
@@ -180,6 +183,12 @@ impl FenceDevice {
         ["ip", "ipaddr"].into_iter().find_map(|key| self.params.get(key))
     }
 
+    /// Whether its options say whose power it switches. Otherwise its `plug` is its host's name.
+    fn names_its_outlet(&self) -> bool {
+        let has_plug = ["plug", "port"].iter().any(|key| self.params.contains_key(*key));
+        self.kind() == FenceKind::Power && (has_plug || self.is_bmc() && self.address().is_some())
+    }
+
     /// How long its agent may try in vain if it is dead. `ipmitool` gives up by itself.
     pub fn time_to_fail(&self) -> Duration {
         let own_limit = if IPMI.contains(&self.name()) { 30 } else { u64::MAX };
@@ -200,6 +209,21 @@ impl FenceDevice {
             _ => None,
         });
         Duration::from_secs(minutes * 60 + waits.map(|wait: u16| u64::from(wait)).sum::<u64>())
+    }
+}
+
+impl Specs {
+    /// The outlets that more than one host has as a fence device, each with those hosts.
+    pub fn shared_outlets(&self) -> BTreeMap<DeviceId, BTreeSet<&HostName>> {
+        let mut outlets = BTreeMap::<_, BTreeSet<_>>::new();
+        for host in self.hosts.values() {
+            let devices = host.fence.iter().flat_map(FenceMethod::devices);
+            for device in devices.filter(|device| device.names_its_outlet()) {
+                outlets.entry(device.id()).or_default().insert(&host.name);
+            }
+        }
+        outlets.retain(|_, hosts| hosts.len() > 1);
+        outlets
     }
 }
 

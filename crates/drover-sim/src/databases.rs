@@ -5,7 +5,6 @@
 //! The oracle checks the promise about those writes.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use drover_core::protocol::{Key, Record};
 use drover_model::{
@@ -21,8 +20,6 @@ use crate::{Fault, faults, network};
 
 /// The most milliseconds between two writes.
 const PACE: u64 = 200;
-/// The `wal_receiver_timeout` that the `postgres` driver sets.
-const RECEIVER_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Default)]
 struct Copy {
@@ -30,8 +27,6 @@ struct Copy {
     log: Vec<(u64, u64)>,
     /// The quorum in force, and how long the log was when it came to be.
     quorum: Option<(Quorum, usize)>,
-    /// Until when it takes its connection to the primary for open.
-    connected_until: Duration,
 }
 
 #[derive(Clone, Default)]
@@ -225,33 +220,13 @@ fn position(sim: &Simulation, host: Id, service: &ServiceName) -> Option<Positio
     })
 }
 
-/// A real replica takes a while to notice that its primary has fallen silent. In the random tests it
-/// notices at once, which is harder on the controller.
-fn seems_connected(sim: &mut Simulation, host: Id, service: &ServiceName) -> bool {
-    if !sim.is_rehearsal() || copy(sim, host, service).is_none() {
-        return false;
-    }
-    let upstream = running(sim, host, service, Part::Main).and_then(|own| own.upstream.as_ref());
-    let upstream = upstream.and_then(|name| network::host_named(sim, name));
-    let is_silent = upstream
-        .is_some_and(|upstream| !sim.machines[upstream].powered || !can_talk(sim, host, upstream));
-    let (is_open, now) = (source(sim, host, service).is_some(), sim.now);
-    let until = &mut copy_mut(sim, host, service).connected_until;
-    *until = match (is_open, is_silent) {
-        (true, _) => Duration::MAX,
-        (false, true) => (*until).min(now + RECEIVER_TIMEOUT),
-        (false, false) => Duration::ZERO,
-    };
-    now < *until
-}
-
 pub fn report(sim: &mut Simulation, host: Id, task: &Task) -> Outcome {
     let service = &task.instance.service;
     let is_primary = running(sim, host, service, Part::Primary).is_some();
     if is_primary && task.instance.part == Part::Primary {
         put_in_force(sim, host, task);
     }
-    let is_following = seems_connected(sim, host, service) || source(sim, host, service).is_some();
+    let is_following = source(sim, host, service).is_some();
     let quorum =
         copy(sim, host, service).and_then(|own| own.quorum.as_ref()).filter(|_| is_primary);
     let settled = quorum.filter(|(_, since)| held_by_quorum(sim, host, service) >= Some(*since));

@@ -82,6 +82,16 @@ pub fn probe_device(sim: &mut Simulation, executor: Id, ticket: Ticket, task: Po
     });
 }
 
+/// The other hosts that the task's devices switch.
+fn on_same_outlet(sim: &Simulation, task: &PowerTask) -> BTreeSet<Id> {
+    let shared = sim.oracle.specs.shared_outlets();
+    let hosts = task.devices.iter().filter_map(|device| shared.get(&device.id())).flatten();
+    hosts
+        .filter(|host| ***host != task.host)
+        .filter_map(|host| sim.ids.get(*host).copied())
+        .collect()
+}
+
 pub fn switch(
     sim: &mut Simulation,
     executor: Id,
@@ -141,7 +151,12 @@ pub fn switch(
             (_, Power::On) if faults::has(world, target, &Fault::Destroy) => {
                 result = Err(Failure::new("it is broken"))
             }
-            (_, Power::On) => machine::power_on(world, target),
+            (_, Power::On) => {
+                machine::power_on(world, target);
+                on_same_outlet(world, &task)
+                    .into_iter()
+                    .for_each(|id| machine::power_on(world, id));
+            }
             (_, Power::Off) if kind == FenceKind::Inert => {}
             (_, Power::Off) if kind == FenceKind::Path => {
                 let executor = (executor, executor_boot);
@@ -184,6 +199,13 @@ pub fn switch(
                 fencing::audit_off(world, target, launched);
                 let was_on = world.machines[target].powered;
                 machine::power_off(world, target);
+                for other in on_same_outlet(world, &task) {
+                    let (name, host) = (world.machines[other].name(), &task.host);
+                    let text =
+                        format!("{name} loses power, as its `fence` names the outlet of {host}");
+                    world.note("truth", text);
+                    machine::power_off(world, other);
+                }
                 if kind == FenceKind::PoisonPill && was_on {
                     machine::power_on(world, target);
                 }

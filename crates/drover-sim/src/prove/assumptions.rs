@@ -56,6 +56,26 @@ pub fn of(base: &Rehearsal, subject: &Subject) -> Vec<String> {
         &format!("sbd's `msgwait` is {ASSUMED_POISON_PILL}"),
         distinct(&mut pills.map(|(host, _)| host.to_string())),
     );
+    for hosts in specs.shared_outlets().values() {
+        add(
+            "one outlet feeds all the hosts that name it",
+            hosts.iter().map(ToString::to_string).collect(),
+        );
+    }
+    let levels = specs.hosts.values().flat_map(|host| host.location.keys().cloned());
+    let required = specs.own_services().flat_map(|spec| specs.must_survive(spec));
+    let required =
+        distinct(&mut required.flat_map(|kinds| {
+            Vec::from_iter(kinds.kinds().iter().map(|kind| kind.name().to_owned()))
+        }));
+    for level in distinct(&mut levels.filter(|level| required.contains(level))) {
+        let outside = specs.hosts.values().filter(|host| !host.location.contains_key(&level));
+        add(
+            &format!("a host with no `{level}` in its `location` outlasts every {level}"),
+            outside.map(|host| host.name.to_string()).collect(),
+        );
+    }
+    add("every hook passes", specs.hooks.keys().map(ToString::to_string).collect());
     if Domain::all(specs).iter().any(|domain| !domain.is_host()) {
         let unplaced =
             devices.iter().filter(|(_, device)| device.location.is_empty() && !device.is_bmc());

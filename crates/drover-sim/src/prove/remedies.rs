@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use drover_core::protocol::Key;
 use drover_model::{
     Cluster, FenceKind, FenceMethod, Group, GroupRule, Host, HostName, HostStanding, Orchestrate,
-    ReasonCode, Replicas, Role, Service, Span, Spec, StopFailure, Topology, Watchdog,
+    ReasonCode, Replicas, Role, Service, Span, Spec, StopFailure, Topology, Value, Watchdog,
 };
 
 use super::change::{Change, ManualStep};
@@ -19,11 +19,12 @@ use crate::report::some_of;
 /// Gives alternatives, of which the first that helps is taken.
 type Remedy = fn(&Situation<'_>) -> Vec<Change>;
 
-pub const ALL: [Remedy; 20] = [
+pub const ALL: [Remedy; 23] = [
     thaw,
     orchestrate,
     repair_devices,
     provision,
+    separate_outlets,
     spread_voters,
     wait_for_devices,
     share_reservations,
@@ -37,6 +38,8 @@ pub const ALL: [Remedy; 20] = [
     add_replica,
     give_up_on_devices_sooner,
     ask_bmcs_last,
+    drop_delays,
+    shorten_watchdogs,
     detect_sooner,
     add_watchdogs,
     add_hosts,
@@ -45,6 +48,7 @@ pub const ALL: [Remedy; 20] = [
 /// Of those that differ only in a host.
 const MOST_ALTERNATIVES: usize = 6;
 const WATCHDOG: &str = "{watchdog: {device: /dev/watchdog}}";
+const WATCHDOG_TIMEOUT: Span = Span::seconds(5);
 const NO_ROOM: [ReasonCode; 9] = [
     ReasonCode::NoHost,
     ReasonCode::NoCopyLeft,
@@ -59,7 +63,7 @@ const NO_ROOM: [ReasonCode; 9] = [
 
 fn watchdog() -> FenceMethod {
     FenceMethod::Watchdog {
-        watchdog: Watchdog { device: "/dev/watchdog".into(), timeout: Span::seconds(5) },
+        watchdog: Watchdog { device: "/dev/watchdog".into(), timeout: WATCHDOG_TIMEOUT },
     }
 }
 
@@ -292,6 +296,51 @@ fn ask_bmcs_last(now: &Situation<'_>) -> Vec<Change> {
     let summary = |names: &str| format!("put the BMC of {names} after the other fence devices");
     let change = now.edit_hosts(|host| host.fence.sort_by_key(rank), summary);
     change.into_iter().filter(|_| now.has(|cause| cause == Cause::TooSlow)).collect()
+}
+
+fn drop_delays(now: &Situation<'_>) -> Vec<Change> {
+    let edit =
+        |host: &mut Host| devices_mut(host).for_each(|device| _ = device.params.remove("delay"));
+    let change =
+        now.edit_hosts(edit, |names| format!("drop the `delay` from the `fence` of {names}"));
+    change.into_iter().filter(|_| now.has(|cause| cause == Cause::TooSlow)).collect()
+}
+
+fn shorten_watchdogs(now: &Situation<'_>) -> Vec<Change> {
+    let edit = |host: &mut Host| {
+        for method in &mut host.fence {
+            if let FenceMethod::Watchdog { watchdog } = method {
+                watchdog.timeout = watchdog.timeout.min(WATCHDOG_TIMEOUT);
+            }
+        }
+    };
+    let summary =
+        |names: &str| format!("give the watchdog of {names} `timeout: {WATCHDOG_TIMEOUT}`");
+    let change = now.edit_hosts(edit, summary);
+    change.into_iter().filter(|_| now.has(|cause| cause == Cause::TooSlow)).collect()
+}
+
+/// Leaves an outlet that several hosts name to the first of them.
+fn separate_outlets(now: &Situation<'_>) -> Vec<Change> {
+    let shared = now.specs().shared_outlets();
+    let edit = |host: &mut Host| {
+        let name = host.name.clone();
+        let is_another = |hosts: &BTreeSet<&HostName>| hosts.first() != Some(&&name);
+        for device in
+            devices_mut(host).filter(|device| shared.get(&device.id()).is_some_and(is_another))
+        {
+            let (keys, value) = if device.is_bmc() {
+                (["ip", "ipaddr"], format!("bmc-of-{name}"))
+            } else {
+                (["plug", "port"], format!("outlet-of-{name}"))
+            };
+            let naming = device.params.iter_mut().filter(|(key, _)| keys.contains(&key.as_str()));
+            naming.for_each(|(_, old)| *old = Value::Text(value.as_str().into()));
+        }
+    };
+    let summary =
+        |names: &str| format!("have the `fence` of {names} name an outlet or a BMC of its own");
+    now.edit_hosts(edit, summary).into_iter().collect()
 }
 
 fn wait_for_devices(now: &Situation<'_>) -> Vec<Change> {
@@ -580,7 +629,7 @@ fn add_hosts(now: &Situation<'_>) -> Vec<Change> {
             Spec::Service(spec)
         });
         let change = now.change(new.into_iter().map(Spec::Host).chain(widened), |_| {
-            format!("add {names}{place}, equipped like {like}")
+            format!("add {names}{place}, equipped like {like}, and with a watchdog")
         })?;
         Some(Change { manual_steps, ..change })
     };

@@ -136,6 +136,7 @@ impl Symmetry {
             .flat_map(|spec| Vec::from_iter(spec.clone().hosts_mut().map(|host| host.clone())))
             .collect();
         named.extend(stored_leader(sim).map(|leader| sim.machines[leader].name().clone()));
+        named.extend(specs.shared_outlets().into_values().flatten().cloned());
         let locations = specs
             .fence_devices()
             .map(|device| &device.location)

@@ -99,7 +99,7 @@ fn describe(base: &Rehearsal, case: &Case) -> String {
         [] if now.is_empty() => "nothing fails".into(),
         [] => now,
         [one] => format!("{}, and after that is repaired {now}", describe(&one.supposition)),
-        all => format!("after {} faults that have passed, {now}", all.len()),
+        all => format!("{} faults come and go, and then {now}", all.len()),
     }
 }
 

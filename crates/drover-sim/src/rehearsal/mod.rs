@@ -19,7 +19,7 @@ use drover_model::{
 use crate::machine::{self, Machine};
 use crate::oracle::{liveness, overlap};
 use crate::simulation::Simulation;
-use crate::{Entry, Scenario, Step, Times, faults, operator};
+use crate::{Entry, Fault, Scenario, Step, Times, faults, operator};
 pub use outcome::{Cause, Impact, Outcome, ProofNeeded, has_local_data};
 pub use subject::{OUTSIDE_CONTROLLER, Subject, embody, is_embodied, needs_provisioning};
 pub use supposition::{Domain, Supposition, device_name};
@@ -51,6 +51,11 @@ impl Rehearsal {
         let scenario = Scenario::of(BTreeMap::new(), Vec::new());
         let mut sim = Simulation::new(&scenario, subject.records.clone());
         sim.times = Some(Times { is_momentary: true, ..Times::default() }.into());
+        if subject.is_of_files {
+            // Nobody leads until all hosts have reported, or the first to boot would get the services.
+            let lasting = Some(Span::millis(500));
+            sim.begin([Step { lasting, ..Step::new(Span::seconds(0), Fault::StoreDown) }]);
+        }
         let (homes, without_storage, began) = Default::default();
         let mut rehearsal = Self { sim, homes, without_storage, began, earlier_refusals: 0 };
         rehearsal.settle();
@@ -182,17 +187,29 @@ impl Rehearsal {
         self.sim.run_for(span);
     }
 
-    /// Ends every fault and switches every host on, as the operator would.
+    /// Ends every fault and brings every host back, as the operator would.
     pub fn repair(&mut self) {
         self.sim.note("fault", "all that has failed is repaired".into());
         self.without_storage.clear();
-        let lost_before = |sim: &Simulation, host: usize| sim.machines[host].member.is_lost();
         faults::lift(&mut self.sim, |_| true);
+        self.start_hosts();
+        // A fence agent that an earlier leader ran keeps its host out until the agent's time is up.
+        for _ in 0..HORIZON.div_duration_f64(machine::BOOT_TIME) as u32 {
+            if self.sim.store.fences().all(|(_, fence)| fence.attempts.is_empty()) {
+                break;
+            }
+            self.start_hosts();
+        }
+        self.start_hosts();
+    }
+
+    fn start_hosts(&mut self) {
         for host in self.sim.hosts() {
+            machine::start_daemon(&mut self.sim, host);
             if crate::paths::needs_reboot(&self.sim, host) {
                 machine::power_off(&mut self.sim, host);
             }
-            if !lost_before(&self.sim, host) {
+            if !self.sim.machines[host].member.is_lost() {
                 machine::power_on(&mut self.sim, host);
             }
         }

@@ -13,6 +13,9 @@ use super::Rehearsal;
 use crate::databases;
 use crate::oracle::{liveness, overlap};
 
+pub const CANNOT_COMMIT: &str =
+    "its primary runs, but too few replicas are left to acknowledge a commit";
+
 /// Why a service does not survive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -136,13 +139,8 @@ impl Rehearsal {
                 Cause::BelowMinimum,
                 format!("{count} of its instances serve, and its `min` is {least}: {why}"),
             ))
-        } else if overlap::serving(&self.sim, name)
-            .all(|host| databases::cannot_commit(&self.sim, host, name))
-        {
-            Some((
-                Cause::CannotCommit,
-                "its primary runs, but too few replicas are left to acknowledge a commit".into(),
-            ))
+        } else if self.cannot_commit(name) {
+            Some((Cause::CannotCommit, CANNOT_COMMIT.into()))
         } else if has_local_data(self.specs(), spec)
             && self.serving(name).filter(|host| home.contains(*host)).count() < least
         {
@@ -154,6 +152,13 @@ impl Rehearsal {
         } else {
             None
         }
+    }
+
+    /// Whether the service has a primary, which lacks the replicas to acknowledge a write.
+    pub(super) fn cannot_commit(&self, name: &ServiceName) -> bool {
+        let mut primaries = overlap::serving(&self.sim, name).peekable();
+        primaries.peek().is_some()
+            && primaries.all(|host| databases::cannot_commit(&self.sim, host, name))
     }
 
     /// What the controller would say of a service that does not serve.

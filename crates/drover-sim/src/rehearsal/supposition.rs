@@ -166,6 +166,9 @@ impl FromStr for Supposition {
             }
             Some(("crash", domain)) => Self::Crash(domain.parse()?),
             Some(("link", ends)) => match ends.split_once(',') {
+                Some((host, peer)) if host == peer => {
+                    return Err(format!("`{}` must name two hosts, or one", printable(text)));
+                }
                 Some((host, peer)) => Self::Cut(host.parse()?, Some(peer.parse()?)),
                 None => Self::Cut(ends.parse()?, None),
             },
@@ -273,10 +276,14 @@ impl Supposition {
         &'a self,
         specs: &'a Specs,
     ) -> impl Iterator<Item = (&'a HostName, &'a FenceDevice)> {
+        let shared = specs.shared_outlets();
         devices(specs).filter(move |(host, device)| match self {
             Self::Lose(domain) => {
+                let is_lost = |host: &&HostName| domain.has_host(specs, host);
+                // A BMC that two hosts name may be that of the one that lives.
+                let has_no_other = || shared.get(&device.id()).into_iter().flatten().all(is_lost);
                 domain.has(specs, &device.location)
-                    || (device.is_bmc() && domain.has_host(specs, host))
+                    || (device.is_bmc() && is_lost(host) && has_no_other())
             }
             Self::Crash(domain) => !device.is_bmc() && domain.has(specs, &device.location),
             Self::Device(name) => device_name(host, device) == *name,
@@ -351,9 +358,18 @@ impl Supposition {
             Self::Rollout(service) => format!("{service} is rolled out"),
             Self::Fence(host) => format!("{host} is fenced by command"),
             Self::Apply(specs) => format!("apply {}", listed(specs.iter().map(Spec::id))),
-            Self::Other(fault, host) => {
-                format!("{} on {host}", fault.kind().replace(['_', '.'], " "))
-            }
+            Self::Other(fault, host) => match &**fault {
+                Fault::KillDaemon => format!("the daemon of {host} is killed"),
+                Fault::KillGuard => format!("the guard of {host} is killed"),
+                Fault::PauseDaemon => format!("the daemon of {host} hangs"),
+                Fault::PauseHost => format!("{host} hangs"),
+                Fault::Mute => format!("all that {host} sends is lost"),
+                Fault::Deafen => format!("all that is sent to {host} is lost"),
+                Fault::Lose { percent } => format!("{host} loses {percent}% of its messages"),
+                Fault::Delay(most) => format!("the messages of {host} come up to {most} late"),
+                Fault::StoreSlow(most) => format!("the writes of {host} take up to {most}"),
+                other => format!("{} on {host}", other.kind()),
+            },
         }
     }
 

@@ -6,6 +6,7 @@ use drover_model::{Error, HostName, InstanceRole, ServiceName, State};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::outcome::CANNOT_COMMIT;
 use super::{Rehearsal, Subject, Supposition};
 use crate::Entry;
 use crate::oracle::liveness;
@@ -40,6 +41,8 @@ pub fn what_if(subject: &Subject, suppositions: &[Supposition]) -> Result<Foreca
     let refusals = rehearsal.refusals().to_vec();
     let specs = rehearsal.specs().clone();
     let down: BTreeSet<_> = rehearsal.down().cloned().collect();
+    let stalled = rehearsal.running().filter(|name| rehearsal.cannot_commit(name));
+    let stalled: BTreeSet<_> = stalled.cloned().collect();
     let report = liveness::conclude(rehearsal.sim);
     let stale = report.status.as_ref().is_none_or(|status| status.stale);
     let shown: BTreeMap<_, _> = report
@@ -76,12 +79,15 @@ pub fn what_if(subject: &Subject, suppositions: &[Supposition]) -> Result<Foreca
             report.downtime.get(name).copied().unwrap_or_default().as_millis() as f64 / 1000.0;
         let mut instances = shown.get(name).into_iter().flat_map(|shown| &shown.instances);
         let primary = instances.find(|instance| instance.role == Some(InstanceRole::Primary));
+        let is_stalled = stalled.contains(name);
+        let reason = if is_stalled { format!("{CANNOT_COMMIT}: {reason}") } else { reason };
         Outlook {
             name: name.clone(),
             primary: primary
                 .and_then(|primary| primary.host.clone())
                 .filter(|host| hosts.contains(host)),
-            downtime_seconds: (!hosts.is_empty() && !down.contains(name)).then_some(downtime),
+            downtime_seconds: (!hosts.is_empty() && !down.contains(name) && !is_stalled)
+                .then_some(downtime),
             hosts,
             state,
             reason,

@@ -106,6 +106,10 @@ fn other_clusters_are_judged_as_the_manual_says_and_mended() {
     let [rack_a, rack_b] = ["a", "b"].map(|rack| format!("{pdu}, location: {{rack: {rack}}}"));
     let [disk_a, disk_b] = ["a", "b"]
         .map(|rack| format!("{}, location: {{rack: {rack}}}", sbd("location: {rack: a}")));
+    let one_plug = "fence: [{agent: fence_apc, params: {ip: pdu, plug: 1}}]";
+    let one_bmc = "fence: [{agent: fence_ipmilan, params: {ip: bmc}}, {agent: fence_apc}]";
+    let slow_dog = "fence: [{watchdog: {device: /dev/watchdog, timeout: 60s}}]";
+    let delayed = "fence: [{agent: fence_apc, params: {ip: pdu, delay: 30}}]";
     let patient = "\n- {kind: Cluster, fail_after: 60s}";
     let no_spare = "topology: flex, replicas: {min: 2, target: 2, max: 3}, survive: [rollout]";
     let cases = [
@@ -129,6 +133,12 @@ fn other_clusters_are_judged_as_the_manual_says_and_mended() {
             cluster([&rack_a, &rack_a, &rack_b], &mirrored("survive: [rack]")),
             Some("mirror db to h3"),
         ),
+        (cluster([pdu; 3], &postgres("placement: {never_primary: [h3]}", "")), None),
+        (cluster([pdu, "labels: {}", pdu], &db("placement: {hosts: [h1, h2, h3]}")), Some("of h2")),
+        (cluster([one_plug; 3], &db("survive: [host]")), Some("an outlet or a BMC of its own")),
+        (cluster([one_bmc; 3], &db("survive: [host]")), Some("an outlet or a BMC of its own")),
+        (cluster([slow_dog; 3], &db("max_downtime: 45s")), Some("`timeout: 5s`")),
+        (cluster([delayed; 3], &db("max_downtime: 20s")), Some("drop the `delay`")),
         (cluster([pdu; 3], &db(no_spare)), Some("more `replicas`")),
     ];
     for (specs, mend) in cases {
