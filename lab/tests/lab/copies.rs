@@ -125,6 +125,14 @@ lab_test!(a_replica_that_may_lack_commits_is_not_promoted, 5, |lab| {
     copies.writers.assert_sound(lab.host(&copies.writers.next_commit().host));
 });
 
+lab_test!(a_copy_that_is_never_promoted_stands_in_for_a_lost_replica, 3, |lab| {
+    let placed = "replicas: 3\nplacement: {hosts: [h1, h2, h3], never_primary: [h3]}";
+    Cluster::form(lab).apply(&Copies::spec().replace("replicas: 3", placed));
+    let copies = Copies::of(lab, "db", Writers::start(lab));
+    assert_eq!(copies.settle().name, "h1");
+    outlast(lab, &copies, [ReplicaPowerCut, PowerCut]);
+});
+
 // The replicas give their primary up after 10 s, which here is before the controller does.
 lab_test!(an_asynchronous_replica_takes_over_after_a_long_fail_after, 3, |lab| {
     let cluster = Cluster::form(lab);

@@ -90,10 +90,11 @@ pub fn assume_none(primary: &Grant, elections: &mut Elections) {
     push(elections, Quorum { serial, primary: host, epoch, voters, acks: 0 });
 }
 
-/// Keeps the quorum of a serving primary in step with the spec and the replicas.
+/// Keeps the quorum of a serving primary in step with the spec and the `current` replicas.
 pub fn maintain(
     context: &ServiceContext<'_>,
     primary: &Grant,
+    current: &BTreeSet<HostName>,
     elections: &mut Elections,
     txn: &mut TxnBuilder<'_>,
 ) {
@@ -112,11 +113,12 @@ pub fn maintain(
         elections.data_id = report.data_id.clone();
     }
     let Some(last) = elections.quorums.last().cloned() else { return };
-    let serves = |host: &HostName| {
+    let is_there = |host: &HostName| {
         let replica = snapshot.state.grant_at(context.name, Part::Main, host);
-        replica.is_some_and(|(_, grant)| snapshot.serves(grant))
+        current.contains(host) || replica.is_some_and(|(_, grant)| snapshot.serves(grant))
     };
-    let (voters, acks) = (voters(context, spec, &primary.host, &last.voters, serves), spec.acks());
+    let voters = voters(context, spec, &primary.host, &last.voters, is_there);
+    let acks = spec.acks();
     if (&voters, acks) != (&last.voters, last.acks) {
         push(elections, Quorum { serial: txn.next_serial(), voters, acks, ..last });
     } else if report.is_some_and(|report| report.settled == Some(last.serial)) {

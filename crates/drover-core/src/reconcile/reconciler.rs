@@ -212,7 +212,8 @@ impl Reconciler {
         {
             service_state.replication = primary::replication_under(context, primary);
             if context.has_positions() {
-                quorum::maintain(context, primary, &mut service_state.elections, txn);
+                let ServiceState { replication, elections, .. } = &mut service_state;
+                quorum::maintain(context, primary, &replication.current, elections, txn);
             }
         }
 

@@ -19,7 +19,7 @@ use crate::report::some_of;
 /// Gives alternatives, of which the first that helps is taken.
 type Remedy = fn(&Situation<'_>) -> Vec<Change>;
 
-pub const ALL: [Remedy; 23] = [
+pub const ALL: [Remedy; 24] = [
     thaw,
     orchestrate,
     repair_devices,
@@ -42,6 +42,7 @@ pub const ALL: [Remedy; 23] = [
     shorten_watchdogs,
     detect_sooner,
     add_watchdogs,
+    evict_lesser,
     add_hosts,
 ];
 
@@ -484,6 +485,12 @@ fn unpin(now: &Situation<'_>) -> Vec<Change> {
     let promote = |spec: &mut Service| {
         spec.placement.never_primary.clear();
     };
+    let fail_over_to_dr = |spec: &mut Service| {
+        let dr_hosts = std::mem::take(&mut spec.placement.dr_hosts);
+        if !spec.placement.hosts.is_empty() {
+            spec.placement.hosts.extend(dr_hosts);
+        }
+    };
     let changes = [
         now.edit_services(lacks_room, free, |names| {
             format!("name no host in the `after` of {names}")
@@ -495,6 +502,9 @@ fn unpin(now: &Situation<'_>) -> Vec<Change> {
         ),
         now.edit_services(lacks_room, promote, |names| {
             format!("drop the `never_primary` of {names}")
+        }),
+        now.edit_services(lacks_room, fail_over_to_dr, |names| {
+            format!("move the `dr_hosts` of {names}, which need a command, to `placement.hosts`")
         }),
         now.edit_services(
             lacks_room,
@@ -566,6 +576,14 @@ fn add_replica(now: &Situation<'_>) -> Vec<Change> {
         add,
         |names| format!("give {names} more `replicas`"),
     )
+}
+
+/// Lets the services that lack room take it from those of a lower priority.
+fn evict_lesser(now: &Situation<'_>) -> Vec<Change> {
+    let highest = now.services(lacks_room).iter().map(|spec| spec.priority).max();
+    let lesser = now.specs().own_services().filter(|spec| Some(spec.priority) < highest);
+    let lesser = lesser.map(|spec| Spec::Service(Service { evictable: true, ..spec.clone() }));
+    Vec::from_iter(now.change(lesser, |names| format!("give {names} `evictable: true`")))
 }
 
 /// Adds hosts like those that are lost, in a domain of their own.

@@ -53,7 +53,7 @@ impl Rehearsal {
         sim.times = Some(Times { is_momentary: true, ..Times::default() }.into());
         if subject.is_of_files {
             // Nobody leads until all hosts have reported, or the first to boot would get the services.
-            let lasting = Some(Span::millis(500));
+            let lasting = Some(Span(sim.oracle.specs.cluster.fail_after() / 2));
             sim.begin([Step { lasting, ..Step::new(Span::seconds(0), Fault::StoreDown) }]);
         }
         let (homes, without_storage, began) = Default::default();
