@@ -69,7 +69,8 @@ pub fn of(base: &Rehearsal, subject: &Subject) -> Vec<String> {
             Vec::from_iter(kinds.kinds().iter().map(|kind| kind.name().to_owned()))
         }));
     for level in distinct(&mut levels.filter(|level| required.contains(level))) {
-        let outside = specs.hosts.values().filter(|host| !host.location.contains_key(&level));
+        let hosts = specs.hosts.values().filter(|host| host.name.as_str() != OUTSIDE_CONTROLLER);
+        let outside = hosts.filter(|host| !host.location.contains_key(&level));
         add(
             &format!("a host with no `{level}` in its `location` outlasts every {level}"),
             outside.map(|host| host.name.to_string()).collect(),

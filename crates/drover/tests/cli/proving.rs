@@ -15,7 +15,7 @@ const QUICKLY: &str = "--only required --time-limit 10m";
 const MISTAKES: [(&str, &str, &str, &str); 12] = [
     ("bmc-alone", "db", "host", "no_proof"),
     ("local-pool", "db", "host", "no_host"),
-    ("no-room", "search", "rack", "no_host"),
+    ("no-room", "db", "rack", "no_host"),
     ("no-witness", "db", "host", "no_quorum"),
     ("one-switch", "db", "crash+switch", "no_proof"),
     ("pinned-dependency", "shop", "host", "dependency_down"),
@@ -106,8 +106,10 @@ fn other_clusters_are_judged_as_the_manual_says_and_mended() {
     let [rack_a, rack_b] = ["a", "b"].map(|rack| format!("{pdu}, location: {{rack: {rack}}}"));
     let [disk_a, disk_b] = ["a", "b"]
         .map(|rack| format!("{}, location: {{rack: {rack}}}", sbd("location: {rack: a}")));
-    let one_plug = "fence: [{agent: fence_apc, params: {ip: pdu, plug: 1}}]";
-    let one_bmc = "fence: [{agent: fence_ipmilan, params: {ip: bmc}}, {agent: fence_apc}]";
+    let one_plug =
+        "fence: [{agent: fence_apc, params: {ip: pdu, plug: 1}}], status: {role: control}";
+    let one_bmc = "fence: [{agent: fence_ipmilan, params: {ip: bmc}}, {agent: fence_apc}],
+                   status: {role: control}";
     let slow_dog = "fence: [{watchdog: {device: /dev/watchdog, timeout: 60s}}]";
     let delayed = "fence: [{agent: fence_apc, params: {ip: pdu, delay: 30}}]";
     let patient = "\n- {kind: Cluster, fail_after: 60s}";
@@ -168,6 +170,10 @@ fn a_verdict_says_what_it_covered_and_assumed() {
         example("sound/bmc-alone").replace("plug:", "password: {secret: pdu/key}, plug:");
     site.write("export.yaml", &with_secret);
     host.ok(&format!("prove -f export.yaml {QUICKLY}"));
+
+    site.write("rackless.yaml", &example("sound/no-room").replacen("{rack:", "{racks:", 1));
+    let verdict = host.json(&format!("prove -f rackless.yaml {QUICKLY}"));
+    tells(&verdict["assumptions"].to_string(), &["outlasts every rack: h1\""]);
 
     site.write("typo.yaml", &example("witness-rack").replace("[rack]", "[rakc]"));
     tells(&host.exits(2, "prove -f typo.yaml"), &["did you mean `rack`?"]);
