@@ -22,10 +22,13 @@ for name, texts in (FORMATS | {f"{it}-name": "a server" for it in KINDS.split()}
 
 @schemathesis.hook
 def before_call(_context, case, _keys):
-    """Keeps the fuzzer from locking itself out."""
+    """Keeps the fuzzer from locking itself out, and from waiting in vain."""
     # It learns of its own token from the list.
     if case.path == "/v1/access/revoke" and "fuzz" in str(case.body):
         case.body = {"name": "other"}
     # A rotation restarts the daemon, which closes the loopback port that is being fuzzed.
     if case.path == "/v1/jobs" and isinstance(case.body, dict) and "'rotate':" in str(case.body):
         case.body["dry_run"] = True
+    # Random histories run for as long as they are asked to, which the fuzzer would not wait for.
+    if case.path == "/v1/prove" and isinstance(case.body, dict) and case.body.get("random"):
+        case.body["random"] = "10ms"
