@@ -394,8 +394,8 @@ pub fn notify_replicas(
     }
 }
 
-/// Whether the replica has lost the primary, which has passed no check since. A replica may notice
-/// its death before the controller does.
+/// Whether the replica has lost its connection, and the primary's host is not known to have run for
+/// a check's interval since. A replica may notice the primary's death before the controller does.
 fn may_have_seen_it_die(snapshot: Snapshot<'_>, replica: &Grant, primary: &Grant) -> bool {
     let checked_by = || {
         let lost_at = snapshot.seen(&replica.host, replica.epoch)?.copy.as_ref()?.lost_primary_at?;

@@ -2,6 +2,7 @@
 
 use drover_model::{FenceKind, FenceMethod, ServiceName, Topology};
 
+use super::cases::required_levels;
 use crate::Subject;
 use crate::rehearsal::{Domain, OUTSIDE_CONTROLLER, Rehearsal, device_name, needs_provisioning};
 use crate::report::some_of;
@@ -62,13 +63,9 @@ pub fn of(base: &Rehearsal, subject: &Subject) -> Vec<String> {
             hosts.iter().map(ToString::to_string).collect(),
         );
     }
-    let levels = specs.hosts.values().flat_map(|host| host.location.keys().cloned());
-    let required = specs.own_services().flat_map(|spec| specs.must_survive(spec));
-    let required =
-        distinct(&mut required.flat_map(|kinds| {
-            Vec::from_iter(kinds.kinds().iter().map(|kind| kind.name().to_owned()))
-        }));
-    for level in distinct(&mut levels.filter(|level| required.contains(level))) {
+    let is_of_hosts =
+        |level: &String| specs.hosts.values().any(|host| host.location.contains_key(level));
+    for level in required_levels(specs).into_iter().filter(is_of_hosts) {
         let hosts = specs.hosts.values().filter(|host| host.name.as_str() != OUTSIDE_CONTROLLER);
         let outside = hosts.filter(|host| !host.location.contains_key(&level));
         add(

@@ -334,6 +334,15 @@ impl Catalog {
     }
 }
 
+/// The keys of `location` whose domains some service must be able to lose.
+pub fn required_levels(specs: &Specs) -> BTreeSet<String> {
+    let required = specs.own_services().flat_map(|spec| specs.must_survive(spec));
+    let kinds = required.flat_map(|kinds| kinds.kinds().to_vec());
+    kinds
+        .filter_map(|kind| if let FaultKind::Domain(level) = kind { Some(level) } else { None })
+        .collect()
+}
+
 /// These services, and all that they need at any remove.
 pub fn with_all_needed<'a>(
     specs: &'a Specs,

@@ -79,7 +79,7 @@ fn lacks_proof(cause: Cause) -> bool {
     matches!(cause, Cause::Status(ReasonCode::NoProof | ReasonCode::Fencing | ReasonCode::Deposing))
 }
 
-fn step(summary: &str, step: ManualStep, is_worth_trying: bool) -> Vec<Change> {
+fn by_hand(summary: &str, step: ManualStep, is_worth_trying: bool) -> Vec<Change> {
     Vec::from_iter(is_worth_trying.then(|| Change {
         summary: summary.to_owned(),
         edits: Vec::new(),
@@ -98,7 +98,7 @@ fn devices_mut(host: &mut Host) -> impl Iterator<Item = &mut drover_model::Fence
 fn thaw(now: &Situation<'_>) -> Vec<Change> {
     let is_frozen =
         now.rehearsal.sim().store.records.keys().any(|key| matches!(key, Key::Freeze(_)));
-    step(
+    by_hand(
         "end the freezes that `drover status` lists",
         ManualStep::Thaw,
         is_frozen && now.has(|_| true),
@@ -108,7 +108,7 @@ fn thaw(now: &Situation<'_>) -> Vec<Change> {
 fn repair_devices(now: &Situation<'_>) -> Vec<Change> {
     let is_broken =
         now.rehearsal.sim().machines.iter().any(|machine| !machine.member.device_faults.is_empty());
-    step(
+    by_hand(
         "repair the fence devices that `drover doctor` names",
         ManualStep::RepairDevices,
         is_broken && now.has(|_| true),
@@ -118,7 +118,7 @@ fn repair_devices(now: &Situation<'_>) -> Vec<Change> {
 fn provision(now: &Situation<'_>) -> Vec<Change> {
     let services = now.services(lacks_room).into_iter().filter(|spec| needs_provisioning(spec));
     let names = Vec::from_iter(services.map(|spec| &spec.name));
-    step(
+    by_hand(
         &format!("run `drover provision` for {}", some_of(&names)),
         ManualStep::Provision,
         !names.is_empty(),

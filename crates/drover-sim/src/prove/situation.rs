@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drover_model::{FaultKind, Host, Role, Service, ServiceName, Spec, Specs};
+use drover_model::{Host, Role, Service, ServiceName, Spec, Specs};
 use serde_json::json;
 
-use super::cases::with_all_needed;
+use super::cases::{required_levels, with_all_needed};
 use super::change::{Change, Edit};
 use super::results::{CellKey, Miss};
 use crate::rehearsal::{Domain, OUTSIDE_CONTROLLER, Rehearsal};
@@ -59,13 +59,8 @@ impl Situation<'_> {
 
     /// The levels above `host` that some service must be able to lose, the widest first.
     pub fn levels(&self) -> Vec<String> {
-        let required = self.specs().own_services().flat_map(|spec| self.specs().must_survive(spec));
-        let kinds = required.flat_map(|kinds| kinds.kinds().to_vec());
-        let levels: BTreeSet<_> = kinds
-            .filter_map(|kind| if let FaultKind::Domain(level) = kind { Some(level) } else { None })
-            .collect();
         let domains = Domain::all(self.specs());
-        let mut levels = Vec::from_iter(levels);
+        let mut levels = Vec::from_iter(required_levels(self.specs()));
         levels.sort_by_key(|level| domains.iter().filter(|domain| domain.level == *level).count());
         levels
     }

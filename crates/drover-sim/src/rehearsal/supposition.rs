@@ -167,7 +167,7 @@ impl FromStr for Supposition {
             Some(("crash", domain)) => Self::Crash(domain.parse()?),
             Some(("link", ends)) => match ends.split_once(',') {
                 Some((host, peer)) if host == peer => {
-                    return Err(format!("`{}` must name two hosts, or one", printable(text)));
+                    return Err(format!("`{}` names the same host twice", printable(text)));
                 }
                 Some((host, peer)) => Self::Cut(host.parse()?, Some(peer.parse()?)),
                 None => Self::Cut(ends.parse()?, None),
@@ -276,11 +276,11 @@ impl Supposition {
         &'a self,
         specs: &'a Specs,
     ) -> impl Iterator<Item = (&'a HostName, &'a FenceDevice)> {
-        let shared = specs.shared_outlets();
+        let shared = std::cell::LazyCell::new(|| specs.shared_outlets());
         devices(specs).filter(move |(host, device)| match self {
             Self::Lose(domain) => {
                 let is_lost = |host: &&HostName| domain.has_host(specs, host);
-                // A BMC that two hosts name may be that of the one that lives.
+                // If another host names the same BMC, it may belong to that host and keep its power.
                 let has_no_other = || shared.get(&device.id()).into_iter().flatten().all(is_lost);
                 domain.has(specs, &device.location)
                     || (device.is_bmc() && is_lost(host) && has_no_other())

@@ -110,13 +110,16 @@ fn other_clusters_are_judged_as_the_manual_says_and_mended() {
         "fence: [{agent: fence_apc, params: {ip: pdu, plug: 1}}], status: {role: control}";
     let one_bmc = "fence: [{agent: fence_ipmilan, params: {ip: bmc}}, {agent: fence_apc}],
                    status: {role: control}";
-    let slow_dog = "fence: [{watchdog: {device: /dev/watchdog, timeout: 60s}}]";
+    let slow_watchdog = "fence: [{watchdog: {device: /dev/watchdog, timeout: 60s}}]";
     let delayed = "fence: [{agent: fence_apc, params: {ip: pdu, delay: 30}}]";
-    let patient = "\n- {kind: Cluster, fail_after: 60s}";
+    let long_fail_after = "\n- {kind: Cluster, fail_after: 60s}";
     let no_spare = "topology: flex, replicas: {min: 2, target: 2, max: 3}, survive: [rollout]";
     let cases = [
         (cluster([pdu; 3], &postgres("survive: [host]", "synchronous: 0")), None),
-        (cluster([pdu; 3], &(postgres("survive: [host]", "synchronous: 0") + patient)), None),
+        (
+            cluster([pdu; 3], &(postgres("survive: [host]", "synchronous: 0") + long_fail_after)),
+            None,
+        ),
         (cluster([pdu_voting; 3], &mirrored("survive: [link]")), None),
         (cluster([fed; 3], &db("survive: [crash+feed], placement: {hosts: [h1, h2]}")), None),
         (
@@ -139,7 +142,7 @@ fn other_clusters_are_judged_as_the_manual_says_and_mended() {
         (cluster([pdu, "labels: {}", pdu], &db("placement: {hosts: [h1, h2, h3]}")), Some("of h2")),
         (cluster([one_plug; 3], &db("survive: [host]")), Some("an outlet or a BMC of its own")),
         (cluster([one_bmc; 3], &db("survive: [host]")), Some("an outlet or a BMC of its own")),
-        (cluster([slow_dog; 3], &db("max_downtime: 45s")), Some("`timeout: 5s`")),
+        (cluster([slow_watchdog; 3], &db("max_downtime: 45s")), Some("`timeout: 5s`")),
         (cluster([delayed; 3], &db("max_downtime: 20s")), Some("drop the `delay`")),
         (cluster([pdu; 3], &db(no_spare)), Some("more `replicas`")),
     ];
